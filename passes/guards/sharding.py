@@ -1,12 +1,43 @@
 """The guard against the partitioner: a sharding constraint, for Shardy or the older GSPMD."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container, Iterator, Sequence
+from functools import partial
 
 from jaxlib.mlir import ir
 
+from sanopt.passes.analysis.module import Analyses
+from sanopt.passes.analysis.node import Node
+from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.functions import body, enclosing_module
 from sanopt.passes.ir.types import Value, shape
+
+
+def keep_whole(
+    node: Node,
+    analysis: Analyses,
+    operands: Sequence[Collection[int]],
+    *,
+    results: Collection[int] = (),
+    marker: str = "kept_whole",
+) -> Iterator[Guard]:
+    """Keep some axes of each leading operand, and of the results, from being sharded."""
+    if analysis.devices > 1 and any(operands) and not is_marked(node, marker):
+        yield Rewrite(node, partial(_constrained, operands, results, marker))
+
+
+def _constrained(
+    operands: Sequence[Collection[int]],
+    results: Collection[int],
+    marker: str,
+    builder: Builder,
+    op: ir.Operation,
+) -> list[Value]:
+    def whole(value: Value, axes: Collection[int]) -> Value:
+        return whole_along(builder, value, axes) if axes else value
+
+    mark(copy := builder.copy(op, *map(whole, op.operands, operands)), marker)
+    return [whole(each, results) for each in copy.results]
 
 
 def whole_along(builder: Builder, value: Value, axes: Container[int]) -> Value:

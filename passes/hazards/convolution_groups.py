@@ -1,15 +1,14 @@
 """A grouped convolution becomes a dense one, whose zeros carry a NaN from group to group."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from jaxlib.mlir import ir
 
 from sanopt.passes.analysis.fp_class import FPClass
 from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
-from sanopt.passes.guards.requests import Guard, Replacement, Rewrite, is_marked, mark
-from sanopt.passes.guards.sharding import whole_along
+from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
+from sanopt.passes.guards.sharding import keep_whole
 from sanopt.passes.hazard import Example, Hazard, Severity
 from sanopt.passes.hazards.convolutions import feature_groups, group_count
 from sanopt.passes.ir.attributes import conv_numbers
@@ -19,19 +18,24 @@ from sanopt.passes.xla import Stage
 
 
 def _groups(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    # Older partitioners refuse feature groups whose features are sharded, or mix them up.
-    is_sharded, target = analysis.devices > 1, analysis.target
-    pins = is_sharded and not target.is_since("0.12")
-    is_exposed = group_count(node.op, "feature") > 1 and not is_marked(node, "whole_features")
-    if pins and target.is_examined and is_exposed:
-        yield Rewrite(node, _with_whole_features)
+    yield from _sharded_features(node, analysis)
     if not any(analysis.may_hold(each, FPClass.NON_FINITE) for each in node.floats):
         return
     if group_count(node.op, "batch") > 1 and not is_marked(node, "checked"):
-        regrouped = partial(_as_feature_groups, pins)
-        yield Rewrite(node, partial(_only_if_spoilt, regrouped) if is_sharded else regrouped)
+        yield Rewrite(node, _only_if_spoilt if analysis.devices > 1 else _as_feature_groups)
     elif group_count(node.op, "feature") > 1 and not _is_kept_apart(node):
         yield Rewrite(node, _classes_from_f32)
+
+
+def _sharded_features(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    """Older partitioners refuse feature groups whose features are sharded, or mix them up."""
+    if analysis.target.is_since("0.12") or group_count(node.op, "feature") == 1:
+        return
+    if analysis.target.is_examined or is_marked(node, "regrouped"):
+        numbers = conv_numbers(node.op)
+        operands = [[numbers.input_feature_dimension], [numbers.kernel_output_feature_dimension]]
+        results = [numbers.output_feature_dimension]
+        yield from keep_whole(node, analysis, operands, results=results, marker="whole_features")
 
 
 def _is_kept_apart(node: Node) -> bool:
@@ -39,7 +43,7 @@ def _is_kept_apart(node: Node) -> bool:
     return node.type.element in ("f16", "f32") or is_marked(node, "finite_operands")
 
 
-def _only_if_spoilt(again: Replacement, builder: Builder, op: ir.Operation) -> list[Value]:
+def _only_if_spoilt(builder: Builder, op: ir.Operation) -> list[Value]:
     """A result that is finite throughout is right. Feature groups would gather a sharded batch."""
     result = mark(builder.copy(op), "checked")
     is_clean = builder.reduce("and", builder.is_finite(result), "true")
@@ -48,11 +52,11 @@ def _only_if_spoilt(again: Replacement, builder: Builder, op: ir.Operation) -> l
         Builder(ir.InsertionPoint(each.blocks.append()), op.location) for each in choice.regions
     )
     clean.create("stablehlo.return", operands=[result])
-    spoilt.create("stablehlo.return", operands=again(spoilt, op))
+    spoilt.create("stablehlo.return", operands=_as_feature_groups(spoilt, op))
     return [choice.result]
 
 
-def _as_feature_groups(pins_features: bool, builder: Builder, op: ir.Operation) -> list[Value]:
+def _as_feature_groups(builder: Builder, op: ir.Operation) -> list[Value]:
     """Move the groups from the image's batch axis to its feature axis."""
     image, groups, numbers = op.operands[0], group_count(op, "batch"), conv_numbers(op)
     order = [numbers.input_batch_dimension, numbers.input_feature_dimension]
@@ -64,20 +68,7 @@ def _as_feature_groups(pins_features: bool, builder: Builder, op: ir.Operation) 
     image = builder.transpose(image, [1, 0, *range(2, len(order) + 1)])
     image = builder.reshape(image, [batch, builder.scaled(features, times=groups), *space])
     image = builder.transpose(image, [order.index(axis) for axis in range(len(order))])
-    grouped = builder.copy(op, image, attributes=feature_groups(groups))
-    if not pins_features:
-        return [grouped.result]
-    pinned = _with_whole_features(builder, grouped)
-    grouped.erase()
-    return pinned
-
-
-def _with_whole_features(builder: Builder, op: ir.Operation) -> list[Value]:
-    numbers = conv_numbers(op)
-    image = whole_along(builder, op.operands[0], [numbers.input_feature_dimension])
-    kernel = whole_along(builder, op.operands[1], [numbers.kernel_output_feature_dimension])
-    result = mark(builder.copy(op, image, kernel), "whole_features")
-    return [whole_along(builder, result, [numbers.output_feature_dimension])]
+    return [mark(builder.copy(op, image, attributes=feature_groups(groups)), "regrouped")]
 
 
 def _classes_from_f32(builder: Builder, op: ir.Operation) -> list[Value]:

@@ -29,11 +29,11 @@ def _padding(node: Node, analysis: Analyses) -> Iterator[Guard]:
         if analysis.facts[operand] & PARTLY_KNOWN and analysis.may_hold(other, FPClass.NON_FINITE):
             yield HideConstant(node, operand, PARTLY_KNOWN)
     if all(analysis.facts[each] & KNOWN for each in node.floats):  # Folding skips them too.
-        image = node.inputs[0]
-        yield HideConstant(node, image)
-        # Left to run, it could meet an older partitioner, which pads it in the result's type.
-        if analysis.devices > 1 and 0 < image.type.float_width < node.type.float_width:
-            yield Rewrite(node, _widened_first)
+        yield HideConstant(node, node.inputs[0])
+    # An older partitioner pads the image in the result's type. Any guard can set that off.
+    widens = 0 < node.inputs[0].type.float_width < node.type.float_width
+    if widens and analysis.devices > 1 and not analysis.target.is_since("0.12"):
+        yield Rewrite(node, _widened_first)
     at_risk = _may_skip_zeros(node, analysis) and analysis.may_hold(
         node.inputs[1], FPClass.NON_FINITE
     )

@@ -13,6 +13,7 @@ from sanopt.passes.guards.requests import Guard, HideConstant, Rewrite, is_marke
 from sanopt.passes.hazard import Example, Hazard, Severity, hide
 from sanopt.passes.ir.attributes import integer_list, integers
 from sanopt.passes.ir.builder import Builder
+from sanopt.passes.ir.edits import end_with
 from sanopt.passes.ir.functions import body
 from sanopt.passes.ir.types import TypeInfo, Value, element, is_inexact, shape
 from sanopt.passes.xla import Stage
@@ -91,9 +92,8 @@ def _map(builder: Builder, op: ir.Operation, arguments: list[Value], position: i
     result = op.results[position]
     axes = {"dimensions": integers(range(len(shape(result))))}
     mapped = builder.create("stablehlo.map", [result.type], arguments, axes, regions=1)
-    *_, end = builder.copy_region(op, 0, mapped.regions[0]).operations
-    Builder.before(end).create("stablehlo.return", [], [end.operands[position]])
-    end.erase()
+    block = builder.copy_region(op, 0, mapped.regions[0])
+    end_with(block, "stablehlo.return", slice(position, position + 1))
     return mapped.result
 
 

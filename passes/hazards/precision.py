@@ -2,14 +2,20 @@
 
 from collections.abc import Iterable
 
+from jaxlib.mlir import ir
+
 from sanopt.passes.analysis.facts import COMPUTING, NARROWED, UNROUNDED, Facts
 from sanopt.passes.analysis.lowering import EXPANSION
 from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
 from sanopt.passes.analysis.scaled_fp8 import is_dequantised
-from sanopt.passes.guards.requests import Guard, HideProducer
+from sanopt.passes.guards.requests import Guard, HideProducer, Rewrite
 from sanopt.passes.hazard import Example, Hazard, Severity
+from sanopt.passes.ir.attributes import operand_precisions
+from sanopt.passes.ir.builder import Builder
+from sanopt.passes.ir.floats import float_format
 from sanopt.passes.ir.ops import COLLECTIVE_REDUCTIONS, Trait, kinds_with
+from sanopt.passes.ir.types import Value, element
 from sanopt.passes.xla import YNN_MIN_ELEMENTS, Stage
 
 _ROUNDING = COMPUTING - {"abs", "convert", "negate"}
@@ -64,6 +70,23 @@ def _beside_reduction(node: Node, analysis: Analyses) -> Iterable[Guard]:
     return _round(_narrow(node), analysis, UNROUNDED if reduces else NARROWED)
 
 
+def _ignored_algorithm(dot: Node, analysis: Analyses) -> Iterable[Guard]:
+    """XLA:CPU multiplies the operands as they come."""
+    formats = map(float_format, operand_precisions(dot.op))
+    pairs = zip(dot.inputs, formats, strict=False)
+    if any(format and format.width < each.type.float_width for each, format in pairs):
+        yield Rewrite(dot, _narrowed_first)
+
+
+def _narrowed_first(builder: Builder, op: ir.Operation) -> list[Value]:
+    operands = list(map(builder.convert, op.operands, operand_precisions(op)))
+    dot = builder.copy(op, *operands)
+    # Narrow types now say it all, and older compilers refuse an algorithm in a fused dot.
+    if all(ir.FloatType(element(each)).width < 32 for each in operands):
+        del dot.attributes["algorithm"]
+    return [dot.result]
+
+
 _ADVICE = "compute in the wide type if you want its range"
 _TOP, _CRUMB = "bf16([3.3895e38] * 2)", "bf16([1e36] * 2)"  # Their sum overflows bf16, not f32.
 
@@ -96,6 +119,22 @@ HAZARDS = [
             **dict.fromkeys(_CONTRACTIONS | _REDUCTIONS, _widened_by_contraction),
             **dict.fromkeys([*COLLECTIVE_REDUCTIONS, EXPANSION, "chlo.top_k", "sort"], _widened),
         },
+    ),
+    Hazard(
+        family="excess_precision",
+        rewrite="dot(a, b) by a narrow algorithm -> dot(a, b)",
+        effect="the operands are not rounded to the algorithm's type, so an overflow vanishes",
+        advice="convert the operands yourself",
+        severity=Severity.LOW,
+        stage=Stage.NORMALIZATION,
+        example=Example(
+            "jnp.dot(a, w, precision='BF16_BF16_F32')",
+            gives="inf",
+            a="full((16, 16), 3.4e38, f32)",
+            w="full((16, 16), 1e-3, f32)",
+        ),
+        rules={"dot_general": _ignored_algorithm},
+        platform="cpu",
     ),
     Hazard(
         family="excess_precision",

@@ -1,80 +1,51 @@
 """The partitioner splits a window or a reduction across shards, and gets its edges wrong."""
 
 from collections.abc import Iterator
-from functools import partial
-
-from jaxlib.mlir import ir
 
 from sanopt.passes.analysis.fp_class import FPClass
 from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
-from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
-from sanopt.passes.guards.sharding import whole_along
+from sanopt.passes.guards.requests import Guard
+from sanopt.passes.guards.sharding import keep_whole
 from sanopt.passes.hazard import Example, Hazard, Severity
 from sanopt.passes.ir.attributes import conv_numbers, integer_list
-from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.functions import body
-from sanopt.passes.ir.types import Value, shape
 from sanopt.passes.xla import Stage
 
 
 def _uneven_kernel(conv: Node, analysis: Analyses) -> Iterator[Guard]:
     """It may shard the kernel as the image is, and then fills out the last shard with zeros."""
-    if analysis.devices == 1 or is_marked(conv, "kept_whole"):
-        return
     (image, kernel), numbers = conv.inputs, conv_numbers(conv.op)
     axes = zip(numbers.input_spatial_dimensions, numbers.kernel_spatial_dimensions, strict=True)
     taps = {pair: kernel.type.shape[pair[1]] for pair in axes}
     uneven = [pair for pair, count in taps.items() if count > 1 and count % analysis.devices]
     if uneven and analysis.may_hold(image, FPClass.NON_FINITE):
-        yield Rewrite(conv, partial(_with_whole_operands, uneven))
-
-
-def _with_whole_operands(
-    axes: list[tuple[int, int]], builder: Builder, conv: ir.Operation
-) -> list[Value]:
-    operands = map(partial(whole_along, builder), conv.operands, zip(*axes, strict=True))
-    return [mark(builder.copy(conv, *operands), "kept_whole")]
+        yield from keep_whole(conv, analysis, list(zip(*uneven, strict=True)))
 
 
 def _selection(node: Node, analysis: Analyses) -> Iterator[Guard]:
     """It loses terms where windows overlap, and selects its own padding over a -Inf or a NaN."""
-    if analysis.devices == 1 or is_marked(node, "kept_whole"):
-        return
     rank = len(node.type.shape)
     sizes, strides = (
         integer_list(node.op, f"window_{each}", [1] * rank) for each in ("dimensions", "strides")
     )
     padded = {index // 2 for index, amount in enumerate(node.integers("padding")) if amount}
-    if axes := padded | {axis for axis in range(rank) if sizes[axis] > strides[axis]}:
-        yield Rewrite(node, partial(_with_whole_windows, axes))
+    axes = padded | {axis for axis in range(rank) if sizes[axis] > strides[axis]}
+    return keep_whole(node, analysis, [axes, axes], results=axes)
 
 
 def _dilated(node: Node, analysis: Analyses) -> Iterator[Guard]:
     """It can read past the edge of a shard that has holes."""
     axes = {axis for axis, each in enumerate(node.integers("base_dilations")) if each > 1}
-    if axes and analysis.devices > 1 and not is_marked(node, "kept_whole"):
-        yield Rewrite(node, partial(_with_whole_windows, axes))
-
-
-def _with_whole_windows(axes: set[int], builder: Builder, op: ir.Operation) -> list[Value]:
-    operands = (whole_along(builder, each, axes) if shape(each) else each for each in op.operands)
-    mark(copy := builder.copy(op, *operands), "kept_whole")
-    return [whole_along(builder, each, axes) for each in copy.results]
+    return keep_whole(node, analysis, [axes] * len(node.op.results), results=axes)
 
 
 def _long_body(node: Node, analysis: Analyses) -> Iterator[Guard]:
     """Across devices, the last op of the body is taken for all of it."""
     if analysis.devices == 1 or node.kind != "reduce" or node.value is None:
         return
-    is_long = node.combiner == "custom" or len(body(node.op).operations) > 2
-    if is_long and not is_marked(node, "kept_whole"):
-        yield Rewrite(node, _with_whole_terms)
-
-
-def _with_whole_terms(builder: Builder, op: ir.Operation) -> list[Value]:
-    terms = whole_along(builder, op.operands[0], integer_list(op, "dimensions"))
-    return [mark(builder.copy(op, terms), "kept_whole")]
+    if node.combiner == "custom" or len(body(node.op).operations) > 2:
+        yield from keep_whole(node, analysis, [node.integers("dimensions")])
 
 
 HAZARDS = [

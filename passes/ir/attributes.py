@@ -93,6 +93,16 @@ def dot_numbers(op: ir.Operation) -> Any:
     return _dialect(op).DotDimensionNumbers(op.attributes["dot_dimension_numbers"])
 
 
+def operand_precisions(op: ir.Operation) -> list[ir.Type]:
+    """The type that a dot's `algorithm` rounds each operand to, unless it splits them in parts."""
+    if "algorithm" not in op.attributes:
+        return []
+    spelling = str(op.attributes["algorithm"]).replace("#mhlo.", "#stablehlo.")
+    algorithm = stablehlo.DotAlgorithm(ir.Attribute.parse(spelling, op.context))
+    is_split = algorithm.num_primitive_operations > 1
+    return [] if is_split else [algorithm.lhs_precision_type, algorithm.rhs_precision_type]
+
+
 def conv_numbers(op: ir.Operation) -> Any:
     return _dialect(op).ConvDimensionNumbers(op.attributes["dimension_numbers"])
 

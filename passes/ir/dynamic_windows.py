@@ -14,7 +14,7 @@ from sanopt.passes.ir.attributes import (
     symbols_named_by,
 )
 from sanopt.passes.ir.builder import Builder
-from sanopt.passes.ir.edits import replace_op
+from sanopt.passes.ir.edits import end_with, replace_op
 from sanopt.passes.ir.functions import (
     SymbolsByModule,
     body,
@@ -65,7 +65,7 @@ def _to_op(call: ir.Operation, reducer: ir.Operation, number: int) -> _Call:
     op = builder.create(
         "stablehlo.reduce_window", call.results.types, operands[:-_WINDOW_OPERANDS], attributes, 1
     )
-    _end_with("stablehlo.return", builder.copy_region(reducer, 0, op.regions[0]))
+    end_with(builder.copy_region(reducer, 0, op.regions[0]), "stablehlo.return")
     saved = _Call(name_of(reducer), attributes_of(call), window)
     replace_op(call, op.results)
     return saved
@@ -83,7 +83,7 @@ def _to_call(op: ir.Operation, call: _Call) -> None:
     symbols = ir.SymbolTable(enclosing_module(op))
     beside = Builder.before(enclosing_function(op) or op)
     reducer = beside.create("func.func", attributes=attributes, regions=1)
-    _end_with("func.return", beside.copy_region(op, 0, reducer.regions[0]))
+    end_with(beside.copy_region(op, 0, reducer.regions[0]), "func.return")
     name = ir.FlatSymbolRefAttr.get(symbols.insert(reducer).value)  # It renames a second copy.
     attributes = call.attributes | {"called_computations": ir.ArrayAttr.get([name])}
     operands = [*op.operands, *call.window.operands]
@@ -93,9 +93,3 @@ def _to_call(op: ir.Operation, call: _Call) -> None:
 
 def _marks(op: ir.Operation) -> dict[str, ir.Attribute]:
     return {name: op.attributes[name] for name in op.attributes if name.startswith("sanopt.")}
-
-
-def _end_with(terminator: str, block: ir.Block) -> None:
-    *_, end = block.operations
-    Builder.before(end).create(terminator, operands=list(end.operands))
-    end.erase()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from jaxlib.mlir import ir
 
+from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.types import Value
 
 
@@ -16,6 +17,13 @@ def replace_op(op: ir.Operation, values: Iterable[Value]) -> None:
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
     op.erase()
+
+
+def end_with(block: ir.Block, terminator: str, kept: slice = slice(None)) -> None:
+    """Replace the block's last op by `terminator`, which returns the `kept` of its operands."""
+    *_, end = block.operations
+    Builder.before(end).create(terminator, operands=list(end.operands)[kept])
+    end.erase()
 
 
 def inline_block(block: ir.Block, *, before: ir.Operation) -> list[Value]:

@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 from jaxlib.mlir import ir
 
-from sanopt._runtime.arrays import Array, Runner, dtype_of, is_inexact
+from sanopt._runtime.arrays import Array, Runner, dtype_of, is_float, is_inexact
 from sanopt._runtime.elementwise import Combiner, Unsupported, combiner, rounded, widened
 from sanopt._runtime.geometry import DotSide, dot_sides, scatter_targets, windows
-from sanopt.passes.ir.attributes import conv_numbers, enum_case, integer, integer_list
+from sanopt.passes.ir.attributes import (
+    conv_numbers,
+    enum_case,
+    integer,
+    integer_list,
+    operand_precisions,
+)
+from sanopt.passes.ir.floats import DTYPE_NAMES, float_format
 from sanopt.passes.ir.ops import kind_of
 from sanopt.passes.ir.types import shape
 
@@ -56,6 +63,9 @@ def _factors(op: ir.Operation, operands: list[Array]) -> list[Array]:
 
 
 def _dot(op: ir.Operation, operands: list[Array]) -> list[Array]:
+    for at, format in enumerate(map(float_format, operand_precisions(op))):
+        if format and is_float(operands[at].dtype):
+            operands[at] = rounded(operands[at], np.dtype(DTYPE_NAMES[format.name]))
     return [contract(_factors(op, operands), dot_sides(op))]
 
 

@@ -82,6 +82,14 @@ def causal_conv(x):
     return lax.with_sharding_constraint(y, NamedSharding(MESH, PartitionSpec(None, "d")))[0, 0]
 
 
+def widening_conv(x):
+    options = {"feature_group_count": 6, "preferred_element_type": f32}
+    options |= {"dimension_numbers": ("NHWC", "OHWI", "NHWC")}
+    kernel = jnp.ones((24, 2, 1, 1), bf16)
+    y = lax.conv_general_dilated(x[None], kernel, [1, 1], [(1, 1), (0, 0)], **options)
+    return lax.with_sharding_constraint(y, NamedSharding(MESH, PartitionSpec(*[None] * 3, "d")))
+
+
 def weight_gradient(x, kernel, weights):
     def loss(kernel):
         return (lax.conv(x[None, None], kernel[None, None], [1], "VALID") * weights[:7]).sum()
@@ -259,6 +267,10 @@ CASES = [
     ("collective_max_beside_an_unused_sum", lambda x: lax.reduce((x, x), (-inf, 0.0), lambda a, b: (lax.max(a[0], b[0]), a[1] + b[1]), [1])[0], [sharded(np.full((2, 8192), nan))], "N"),
     ("collective_longer_body", lambda x: lax.reduce(x, f32(inf), lambda a, b: lax.min(a, b) * 1, [0]), [sharded([1, 1, 1, nan])], "N"),
     ("collective_body_with_converts", lambda x: lax.reduce(x, f16(1), lambda a, b: (a * b).astype(f32).astype(f16), [0]), [sharded([1, 2, 3, 4], f16)], "f"),
+    ("scatter_of_one_sharded_row", lambda a, i, u: lax.scatter_add(a, i, lax.slice(u, (0, 0), (1, 16), (2, 1)), lax.ScatterDimensionNumbers((1,), (0,), (0,))), [full((1, 16), 1), array([[2]], i32), sharded(np.full((2, 16), nan))], "f"),
+    ("conv_that_widens_a_sharded_image", widening_conv, [sharded(np.ones((2, 6, 6)), bf16)], "f"),
+    ("dot_rounds_to_its_algorithm", lambda a, b: 1 / (lax.dot(a, b, precision="BF16_BF16_F32") - 16), [full((16, 16), 1.001), full((16, 16), 1)], "+"),
+    ("dot_of_vectors_rounds_to_its_algorithm", lambda a, b: lax.dot(a, b, precision="BF16_BF16_F32"), [full(2, 3.4e38), full(2, 1e-3)], "+"),
     ("conv_padding_in_cond", lambda x, k, p: lax.cond(p, same_conv, lambda x, k: x, x, k)[0, 0, 0], [*INFINITE_KERNEL, True], "N"),
     ("conv_padding_in_loop", lambda x, k, n: lax.fori_loop(0, n, lambda _, x: same_conv(x, k), x)[0, 0, 0], [*INFINITE_KERNEL, 1], "N"),
     ("conv_gradient_of_a_sharded_image", weight_gradient, [sharded([1] * 7 + [nan]), full(2, 1), sharded([1] * 8)], "fN"),

@@ -134,6 +134,8 @@ def on_floats(kind, dtype, reading, *values, function=None):
         exact = np.where(is_least, reading.choose(exact, exact * 0), exact)
     if Trait.APPROXIMATE not in traits:
         return exact
+    if kind == "rsqrt" and dtype == np.float16:  # In a small loop, XLA:CPU rounds the root first.
+        exact = reading.choose(exact, 1 / rounded(np.sqrt(*values), dtype))
     wide = epsilon(F64 if dtype == F64 else F32)  # One step is computed in f32 at the least.
     wide = 2**-13 if dtype.itemsize == 1 else wide  # And fp8 is rounded by way of f16.
     if Trait.EXPANDS in traits or kind in _IN_STEPS:

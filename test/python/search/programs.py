@@ -67,8 +67,7 @@ _TWO_TERMS = {(2, 4096): 2, (4096, 2): 1, (2, 32768): 1}
 _beside_sum = partial(Space, shapes=_TWO_TERMS, dtypes=_FOR_LIBRARY, forking=0)
 _large = partial(Space, shapes=dict.fromkeys(LARGE, 1))
 _sharded = partial(Space, settings={"sharded": 1})
-# The partitioner gets finite values wrong in a scatter into uneven shards.
-_ON_UNEVEN_SHARDS = sorted({*ACCUMULATIONS} - COLLECTIVES - {"scatter"})
+_ON_UNEVEN_SHARDS = sorted({*ACCUMULATIONS} - COLLECTIVES)
 _ODD_SHAPES = dict.fromkeys([(3,), (3, 5), (2, 2, 3), (1, 3, 2), (2, 2, 7)], 1)
 _MATRICES = dict.fromkeys([(16, 16), (2, 4, 16), (8, 128)], 1)
 SPACES = {  # The programs take turns among them.
