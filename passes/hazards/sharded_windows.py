@@ -13,14 +13,20 @@ from sanopt.passes.ir.functions import body
 from sanopt.passes.xla import Stage
 
 
-def _uneven_kernel(conv: Node, analysis: Analyses) -> Iterator[Guard]:
-    """It may shard the kernel as the image is, and then fills out the last shard with zeros."""
+def _convolution(conv: Node, analysis: Analyses) -> Iterator[Guard]:
+    """It fills out the last shard of a kernel with zeros, and misplaces an image that has holes."""
+    if analysis.devices == 1:
+        return
     (image, kernel), numbers = conv.inputs, conv_numbers(conv.op)
-    axes = zip(numbers.input_spatial_dimensions, numbers.kernel_spatial_dimensions, strict=True)
-    taps = {pair: kernel.type.shape[pair[1]] for pair in axes}
-    uneven = [pair for pair, count in taps.items() if count > 1 and count % analysis.devices]
-    if uneven and analysis.may_hold(image, FPClass.NON_FINITE):
-        yield from keep_whole(conv, analysis, list(zip(*uneven, strict=True)))
+    axes = list(
+        zip(numbers.input_spatial_dimensions, numbers.kernel_spatial_dimensions, strict=True)
+    )
+    spacings = integer_list(conv.op, "lhs_dilation", [1] * len(axes))
+    at_risk = {pair for pair, spacing in zip(axes, spacings, strict=True) if spacing > 1}
+    if analysis.may_hold(image, FPClass.NON_FINITE):
+        taps = {pair: kernel.type.shape[pair[1]] for pair in axes}
+        at_risk |= {pair for pair, count in taps.items() if count > 1 and count % analysis.devices}
+    yield from keep_whole(conv, analysis, list(zip(*at_risk, strict=True)))
 
 
 def _selection(node: Node, analysis: Analyses) -> Iterator[Guard]:
@@ -64,7 +70,7 @@ HAZARDS = [
             k="ones((3, 1, 1), f32)",
         ),
         rules={
-            "convolution": _uneven_kernel,
+            "convolution": _convolution,
             "select_and_scatter": _selection,
             "reduce_window": _dilated,
             "reduce": _long_body,

@@ -275,6 +275,7 @@ CASES = [
     ("conv_padding_in_loop", lambda x, k, n: lax.fori_loop(0, n, lambda _, x: same_conv(x, k), x)[0, 0, 0], [*INFINITE_KERNEL, 1], "N"),
     ("conv_gradient_of_a_sharded_image", weight_gradient, [sharded([1] * 7 + [nan]), full(2, 1), sharded([1] * 8)], "fN"),
     ("conv_causal_on_a_sharded_image", causal_conv, [sharded([1, nan, 1, 1, 1, 1])], "fNNNff"),
+    ("conv_dilated_across_shards", lambda x, k: lax.conv_general_dilated(x[None, None], k, [1], [(8, 0)], [2], [2]), [sharded([1] * 4 + [nan] * 4), full((1, 1, 8), 1)], "ffNfNfNfN"),
     ("window_dilated_across_shards", lambda x: lax.reduce_window(x, 0.0, lax.add, [8], [1], [(8, 0)], [2], [2]), [sharded([1] * 4 + [nan] * 4)], "ffNfNfNfN"),
     ("pooling_gradient_across_shards", pooling_gradient, [sharded([1, 2, 3, 1, 1, 1]), array([1, inf, -inf, 1, 1])], "ffNfff"),
     ("slice_then_sharded", lambda x, i: lax.with_sharding_constraint(ds(x, [i], [2]), NamedSharding(MESH, SPLIT)), [TAIL, i32(9)], "fN"),
