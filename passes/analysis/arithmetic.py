@@ -14,6 +14,7 @@ from sanopt.passes.analysis.facts import Facts
 from sanopt.passes.analysis.lowering import EXPANSION
 from sanopt.passes.analysis.moves import Known, has_unknown_targets
 from sanopt.passes.analysis.node import Node
+from sanopt.passes.analysis.twins import may_be_twins
 from sanopt.passes.analysis.ynnpack import is_candidate
 from sanopt.passes.ir.attributes import direction, integer, member
 from sanopt.passes.ir.ops import Trait, kinds_with
@@ -28,6 +29,10 @@ _NEUTRAL = {
 }
 # An integer op becomes a constant when either operand has this fact.
 _ABSORBING = {"multiply": f.ZERO, "and": f.ZERO, "or": f.ONE | f.EXTREME, "remainder": f.ONE}
+_ABSORBING["dot_general"] = f.ZERO
+_CANCELLING = frozenset(
+    {"subtract", "xor", "compare", "and", "or"}
+)  # Given the same integer twice.
 # The op drops out in pairs, or when it would change nothing.
 _MAY_VANISH = frozenset({"abs", "negate", "not", "reduce_precision", "scatter"})
 _COMMUNICATING = kinds_with(Trait.COMMUNICATES)  # They drop out on one device.
@@ -232,10 +237,11 @@ def _is_decided(node: Node, facts: Known, of_inputs: Facts) -> bool:
         return bool(of_inputs & f.NON_NEGATIVE) or first.type.element.startswith("ui")
     if first.type.float_width or len(node.inputs) != 2:
         return False
-    if first is last or last in first.inputs or first in last.inputs:
-        if kind in ("subtract", "xor", "compare", "and", "or"):
-            return True
-    elif kind == "subtract" and {first.kind, last.kind} <= {"add", "subtract"}:
+    if kind in _CANCELLING and (
+        last in first.inputs or first in last.inputs or may_be_twins(first, last)
+    ):
+        return True
+    if kind == "subtract" and {first.kind, last.kind} <= {"add", "subtract"}:
         return not set(first.inputs).isdisjoint(last.inputs)
     return bool(of_inputs & _ABSORBING.get(kind, 0))
 

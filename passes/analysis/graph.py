@@ -1,7 +1,7 @@
 """A module as one graph of values, linked through calls, branches and loops."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import TypeAlias
 
@@ -9,7 +9,8 @@ from jaxlib.mlir import ir
 
 from sanopt.passes.analysis.lowering import lowers_to
 from sanopt.passes.analysis.node import Node
-from sanopt.passes.ir.functions import enclosing_module, is_private, name_of, partitions
+from sanopt.passes.ir.attributes import symbols_named_by
+from sanopt.passes.ir.functions import enclosing_module, is_private, name_of, partitions, reachable
 from sanopt.passes.ir.ops import Trait, kind_of, kind_of_op, kinds_with, traits_of
 from sanopt.passes.ir.types import TypeInfo, Value
 
@@ -85,6 +86,7 @@ class _GraphBuilder:
         self._tensor = cache(TypeInfo.of)
         self._returned: dict[ir.Block, list[Node]] = defaultdict(list)
         self._bodies: dict[tuple[ir.Operation, str], ir.Block] = {}
+        self._combiner_bodies: list[ir.Block] = []
         self._special: dict[str, Callable[[ir.Operation, list[Node]], None]] = {
             "builtin.module": lambda op, inputs: None,
             "function": self._function,
@@ -121,10 +123,23 @@ class _GraphBuilder:
     def link(self) -> None:
         for link in self._links:
             link()
+        self._mark_loops_in_combiners()
         for argument in self._public:
             if argument.inputs:
                 argument.inputs.append(Node("phi", argument.type, [], argument.op, None))
                 self.nodes.append(argument.inputs[-1])
+
+    def _mark_loops_in_combiners(self) -> None:
+        for block in reachable(self._combiner_bodies, self._blocks_run_by):
+            for state in map(self._by_value.__getitem__, block.arguments):
+                state.is_in_combiner = state.kind == "loop_carried"
+
+    def _blocks_run_by(self, block: ir.Block) -> Iterator[ir.Block]:
+        for op in (each.operation for each in block):
+            yield from (inner for region in op.regions for inner in region.blocks)
+            for name in symbols_named_by(op):
+                if callee := self._bodies.get((enclosing_module(op), name)):
+                    yield callee
 
     def _add(self, kind: str, inputs: list[Node], op: ir.Operation, value: Value) -> Node:
         node = self._by_value[value] = Node(kind, self._tensor(value.type), inputs, op, value)
@@ -218,6 +233,7 @@ class _GraphBuilder:
         parameters = [
             self._each("element", op, list(each.blocks[0].arguments)) for each in op.regions
         ]
+        self._combiner_bodies += [each.blocks[0] for each in op.regions]
         # The last region combines. `select_and_scatter` has another before it, which selects.
         arguments, body = parameters[-1], op.regions[len(parameters) - 1].blocks[0]
 

@@ -25,7 +25,13 @@ def phi(node: Node, facts: Known) -> Facts:
 def _phi_or_result(node: Node, facts: Known) -> Facts:
     """The index that an argmax gives beside its value has none of that value's arithmetic."""
     is_index = not node.type.float_width and node.inputs and node.inputs[0].value is None
+    if is_index and node.inputs[0].kind == "chlo.top_k" and _has_one_choice(node.inputs[0]):
+        return f.ANY_CONSTANT | f.BROADCAST
     return phi(node, facts) & (f.WHOLE if is_index else f.ANYTHING)
+
+
+def _has_one_choice(top_k: Node) -> bool:
+    return top_k.inputs[0].type.shape[-1:] in ((1,), (math.inf,))
 
 
 def _same_layout(node: Node, facts: Known) -> Facts:
@@ -166,7 +172,7 @@ def _loop_carried(node: Node, facts: Known) -> Facts:
 def seen_through_loop(carry: Node, facts: Known) -> tuple[Facts, Facts]:
     """Which facts of its first value, and which of its next one, a loop's state may show."""
     _, following, condition = carry.inputs
-    if facts[condition] & f.CONSTANT and not _runs_twice(condition):
+    if facts[condition] & f.CONSTANT and (carry.is_in_combiner or not _runs_twice(condition)):
         return f.ANYTHING, f.ANYTHING
     # XLA counts the bytes that a trip touches, which an update in place keeps few.
     is_small = carry.type.size <= SMALL_LOOP_BYTES or not carry.type.is_static

@@ -33,7 +33,16 @@ class Node:
     """
 
     __slots__ = (
-        *("combined", "combiner", "hides", "inputs", "is_unknown", "kind", "lowers_to"),
+        *(
+            "combined",
+            "combiner",
+            "hides",
+            "inputs",
+            "is_in_combiner",
+            "is_unknown",
+            "kind",
+            "lowers_to",
+        ),
         *("floats", "op", "position", "_splat", "type", "users", "value"),
     )
 
@@ -53,6 +62,7 @@ class Node:
         self.combined: Sequence[Node] = ()  # What that body returns.
         self.lowers_to: tuple[str, ...] = (kind,)  # Its kind, then the ops that it may become.
         self.hides = 0  # The facts that a guard keeps from its users.
+        self.is_in_combiner = False  # A loop's state, where XLA:CPU unrolls every loop.
         self.is_unknown = False  # It is external, or an op that the table of ops lacks.
 
     @property

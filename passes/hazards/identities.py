@@ -1,9 +1,20 @@
 """Identities of real numbers that skip a step at which a float overflows or leaves its domain."""
 
-from sanopt.passes.analysis.facts import ARITHMETIC, CONSTANT, MASK, made_by
+from collections.abc import Iterator
+
+from sanopt.passes.analysis.facts import (
+    ARITHMETIC,
+    CONSTANT,
+    KNOWN,
+    MASK,
+    ONE,
+    PARTLY_KNOWN,
+    made_by,
+)
+from sanopt.passes.analysis.fp_class import FPClass
 from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
-from sanopt.passes.guards.requests import Guard
+from sanopt.passes.guards.requests import Guard, HideConstant
 from sanopt.passes.hazard import Example, Hazard, Severity, hide, hide_beside, hide_operands
 from sanopt.passes.xla import Stage
 
@@ -16,7 +27,27 @@ def _base_of_constant_power(node: Node, analysis: Analyses) -> list[Guard]:
     return hide([base], ARITHMETIC | MASK, analysis) if analysis.facts[exponent] & CONSTANT else []
 
 
+def _complex_one(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    """The zero in `1 + 0j` carries a NaN from one part of the other operand to both."""
+    for value, one in node.pairs[: 1 if node.kind == "divide" else 2]:
+        is_at_risk = node.type.is_complex and analysis.facts[one] & (ONE | PARTLY_KNOWN)
+        if is_at_risk and analysis.may_hold(value, FPClass.NAN):
+            yield HideConstant(node, one, KNOWN | PARTLY_KNOWN)
+
+
 HAZARDS = [
+    Hazard(
+        family="complex_one",
+        rewrite="z * (1 + 0j) -> z",
+        effect="a NaN in one part of z does not reach the other part; likewise in z / 1",
+        advice="test both parts, with jnp.isnan(z)",
+        severity=Severity.LOW,
+        stage=Stage.SIMPLIFIER,
+        example=Example(
+            "(z * jnp.ones_like(z)).real", gives="nan", z="full(2, complex(2, nan), complex64)"
+        ),
+        rules=dict.fromkeys(["multiply", "divide"], _complex_one),
+    ),
     Hazard(
         family="log_exp",
         rewrite="log(exp(a)) -> a",

@@ -71,7 +71,6 @@ def _beside_reduction(node: Node, analysis: Analyses) -> Iterable[Guard]:
 
 
 def _ignored_algorithm(dot: Node, analysis: Analyses) -> Iterable[Guard]:
-    """XLA:CPU multiplies the operands as they come."""
     formats = map(float_format, operand_precisions(dot.op))
     pairs = zip(dot.inputs, formats, strict=False)
     if any(format and format.width < each.type.float_width for each, format in pairs):
@@ -79,11 +78,10 @@ def _ignored_algorithm(dot: Node, analysis: Analyses) -> Iterable[Guard]:
 
 
 def _narrowed_first(builder: Builder, op: ir.Operation) -> list[Value]:
-    operands = list(map(builder.convert, op.operands, operand_precisions(op)))
-    dot = builder.copy(op, *operands)
-    # Narrow types now say it all, and older compilers refuse an algorithm in a fused dot.
-    if all(ir.FloatType(element(each)).width < 32 for each in operands):
-        del dot.attributes["algorithm"]
+    """Older compilers refuse some dots of narrow operands, and an algorithm in a fused dot."""
+    narrow = map(builder.convert, op.operands, operand_precisions(op))
+    dot = builder.copy(op, *map(builder.convert, narrow, map(element, op.operands)))
+    del dot.attributes["algorithm"]
     return [dot.result]
 
 
@@ -134,7 +132,6 @@ HAZARDS = [
             w="full((16, 16), 1e-3, f32)",
         ),
         rules={"dot_general": _ignored_algorithm},
-        platform="cpu",
     ),
     Hazard(
         family="excess_precision",

@@ -23,6 +23,7 @@ from sanopt.passes.ir.diagnostics import SanoptError
 from sanopt.passes.ir.edits import replace_op
 from sanopt.passes.ir.functions import nested_ops, private_copy
 from sanopt.passes.ir.ops import Trait, has, kind_of, names_of
+from sanopt.passes.ir.types import shape
 from sanopt.passes.ir.walk import find_ops
 
 # The interpreter takes a microsecond or more for each element. NumPy takes the larger ops.
@@ -148,6 +149,8 @@ def _interpretable(op: ir.Operation) -> bool:
         return False
     if op.name == "stablehlo.compare":  # The interpreter treats a total order as an ordinary one.
         return not is_total_order(op)
+    if has(op, Trait.CONTRACTS) and any(0 in shape(each) for each in op.operands):  # It aborts.
+        return False
     if op.name == "stablehlo.convolution":  # Before jaxlib 0.12 it aborts on some of them.
         return False
     if op.name in _INDEXED:  # It reads an unsigned index as a signed one.

@@ -68,7 +68,8 @@ func.func @into_a_wider_dot(%a: tensor<4x4xbf16>) -> tensor<4x4xf32> {
 }
 
 // CHECK-LABEL: func.func @a_narrow_algorithm(
-// CHECK: stablehlo.dot_general {{.*}} = [0] x [0] : (tensor<4xbf16>, tensor<4xbf16>) -> tensor<f32>
+// CHECK-COUNT-2: stablehlo.convert %arg0 : (tensor<4xf32>) -> tensor<4xbf16>
+// CHECK: stablehlo.dot_general {{.*}} = [0] x [0] : (tensor<4xf32>, tensor<4xf32>)
 func.func @a_narrow_algorithm(%a: tensor<4xf32>) -> tensor<f32> {
   %r = stablehlo.dot_general %a, %a, contracting_dims = [0] x [0], algorithm = <lhs_precision_type = bf16, rhs_precision_type = bf16, accumulation_type = f32, lhs_component_count = 1, rhs_component_count = 1, num_primitive_operations = 1, allow_imprecise_accumulation = false> : (tensor<4xf32>, tensor<4xf32>) -> tensor<f32>
   return %r : tensor<f32>

@@ -146,6 +146,13 @@ def product_left_for_the_next_trip(a, b):
     return 1 / lax.fori_loop(0, 2, lambda i, c: ((a + i) * (a + i), c[0] - b), (a, a))[1]
 
 
+KNOWN_ZEROS = {
+    "pairs_of_one": lambda i: (lambda i: i[:, None] - i[None, :])(i[:1])[0],
+    "reshaped_back": lambda i: (i.reshape(2, 2).reshape(4) != i).astype(i32),
+    "times_one": lambda i: (i * 1 + 0) - i,
+    "piece": lambda i: jnp.concatenate([i, i + 1])[:4] - i,
+    "top_of_one": lambda i: lax.top_k(i[:, None], 1)[1][:, 0],
+}
 INFINITE_KERNEL = [full((2, 4, 16), 1), full((4, 4, 3), inf)]
 IDS = sharded([0, 1, 1, 0], i32)
 TABLE = array([41, 82, 164, 328])
@@ -285,6 +292,9 @@ CASES = [
     ("zero_iota_with_unit_axis", lambda x: x / jnp.array(array([[-0.0, 1, 2]])), [full((2, 3), 1)], "-ff-ff"),
     ("angle_of_the_origin_f8", lambda x: jnp.arctan2(x * x, x + x), [full(2, 0, f8)], "f"),
     ("zero_in_pooling_gradient", lambda x, g: 1 / jax.vjp(lambda x: lax.reduce_window(x, -inf, lax.max, [2], [2], "VALID"), x)[1](g)[0], [array([1, 2]), array([-0.0])], "+"),
+    ("complex_over_one", lambda z: (z / jnp.ones_like(z)).real, [np.full(2, complex(2, nan), np.complex64)], "N"),
+    ("complex_dot_with_one", lambda z: (z @ jnp.ones((1, 1), z.dtype)).real, [np.full((2, 1), complex(2, nan), np.complex64)], "N"),
+    *((f"known_integer_{name}", lambda x, i, zero=zero: 1 / (x + zero(i).astype(f32)), [full(4, -0.0), full(4, 5, i32)], "+") for name, zero in KNOWN_ZEROS.items()),
     ("init_large_max", lambda x, i: lax.reduce(x, i, lax.max, [0]), [full((1, 8192), 1), f32(nan)], "N"),
     ("init_integer_max", lambda x: 1 / lax.reduce(x, i32(0), lax.max, [0]).astype(f32), [array([-1], i32)], "+"),
 ]
@@ -353,6 +363,16 @@ def test_a_symbolic_window_is_audited_and_guarded_once():
     once = sanopt.run_passes(text, "nan-preserving")
     assert once.count("@stablehlo.dynamic_reduce_window") == 2
     assert sanopt.run_passes(once, "nan-preserving") == once
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older compilers abort on it")
+def test_a_loop_that_is_unrolled_inside_a_scatter():
+    def trips(x):
+        return lax.fori_loop(0, 2, lambda _, s: ((s[1] > 0).astype(f32), s[0] * x), (x, -x))[1]
+
+    case = (lambda x: x.at[jnp.arange(4)].apply(trips), [full(4, inf)], "N")
+    assert is_right(sanopt.jit, *case)
+    assert not is_right(jax.jit, *case)
 
 
 def test_a_total_order_of_constants_tells_the_zeros_apart():

@@ -6,9 +6,15 @@ import numpy as np
 
 from search.accumulation import dot
 from search.movement import LARGEST
+from search.oracle import rounded
 from search.steps import step
 from search.terms import F32, Term, Type, commas, require
 from search.windows import Window
+
+_IN_BF16 = """, algorithm = #stablehlo.dot_algorithm<
+    lhs_precision_type = bf16, rhs_precision_type = bf16, accumulation_type = f32,
+    lhs_component_count = 1, rhs_component_count = 1, num_primitive_operations = 1,
+    allow_imprecise_accumulation = false>"""
 
 
 def _accumulator(draw, x):
@@ -33,8 +39,10 @@ def _dot_general(draw, x):
     shape += [t.shape[n] for (t, _), axes in zip(sides, free, strict=True) for n in axes]
     type, depth = Type(tuple(shape), _accumulator(draw, x)), prod(shared[len(batch) :])
     require(prod(shape) * depth <= 4 * LARGEST and prod(shape) <= LARGEST)
+    in_bf16 = x.dtype == F32 and draw.chance(0.1)
 
     def meaning(reading, *values):
+        values = [rounded(each, np.dtype("bfloat16")) for each in values] if in_bf16 else values
         a, b = (
             value.transpose(batch + kept + axes).reshape(prod(shape[: len(batch)]), -1, depth)
             for value, kept, (_, axes) in zip(values, free, sides, strict=True)
@@ -46,7 +54,7 @@ def _dot_general(draw, x):
         for side, (_, contracted) in zip(["lhs", "rhs"], sides, strict=True)
         for role, axes in [("batching", batch), ("contracting", contracted)]
     )
-    attributes = f"dot_dimension_numbers = #stablehlo.dot<{numbers}>"
+    attributes = f"dot_dimension_numbers = #stablehlo.dot<{numbers}>" + _IN_BF16 * in_bf16
     return Term("dot_general", [t for t, _ in sides], type, meaning, attributes)
 
 

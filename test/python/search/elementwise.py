@@ -164,6 +164,8 @@ def _on_complex(kind, dtype, reading, *values):
             (size > smallest_normal(part) ** 0.5) | (size == 0)
         )
         near = reading.anything(near, ~is_tame)
+    if kind == "multiply":  # Every formula takes a NaN to both parts, unless it meets an infinity.
+        near = np.where(np.isnan(values).any(0) & ~np.isinf(values).any(0), exact, near)
     return near
 
 

@@ -112,12 +112,13 @@ def _scatter(draw, x):
         hits = np.arange(len(whole))[:, None] == indices[:, 0]
         hits = hits.reshape(len(whole), *[1] * (whole.ndim - 1), -1)
         updates = np.moveaxis(updates, 0, -1)
-        if kind == "replace":
-            for n in (reading.rng.permutation if reading.rng else range)(len(indices)):
-                whole = np.where(hits[..., n], updates[..., n], whole)
-            return whole
-        terms = np.concatenate([whole[..., None], np.where(hits, updates, IDENTITIES[kind])], -1)
-        return combine(reading, kind, terms, x.dtype)
+        for n in (reading.rng.permutation if reading.rng else range)(len(indices)):
+            new = updates[..., n]
+            if kind != "replace":  # One at a time, so the order is open but not the grouping.
+                new = combine(reading, kind, np.stack(np.broadcast_arrays(whole, new), -1), x.dtype)
+                new = reading.flushed(rounded(new, x.dtype), x)
+            whole = np.where(hits[..., n], new, whole)
+        return whole
 
     indices = draw.index((updates.shape[0], 1), limit=whole.shape[0])
     return scatter(whole, indices, updates, body(kind, x.dtype), meaning)
