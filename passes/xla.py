@@ -26,6 +26,10 @@ class Stage(StrEnum):
 YNN_MIN_ELEMENTS = 4096
 YNN_FLOATS = ("bf16", "f32", "f64")
 
+# The most bytes that a tile of Triton's matmul takes from one row of an operand: what an H100's
+# shared memory holds for the least output tile. xla/service/gpu/autotuning/dot_search_space.cc
+TRITON_ROW_BYTES = 8192
+
 # XLA:CPU compiles a loop that touches fewer bytes than this as one function, in which LLVM may fuse
 # ops of different trips. We count elements, which errs on the safe side.
 # xla_cpu_small_while_loop_byte_threshold, in xla/service/cpu/cpu_options.cc

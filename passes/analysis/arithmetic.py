@@ -18,6 +18,7 @@ from sanopt.passes.analysis.twins import may_be_twins
 from sanopt.passes.analysis.ynnpack import is_candidate
 from sanopt.passes.ir.attributes import direction, integer, member
 from sanopt.passes.ir.ops import Trait, kinds_with
+from sanopt.passes.xla import TRITON_ROW_BYTES
 
 # The op drops out when its other operand has this fact.
 _NEUTRAL = {
@@ -99,10 +100,17 @@ def generated(node: Node, facts: Known, of_inputs: Facts) -> Facts:
     found = _of_kinds(node.lowers_to, node.combiner, width < 32)
     if found & f.REDUCED and node.combiner not in _NOT_SUMS and is_candidate(node):
         found |= f.LARGE_SUM
+    if node.lowers_to[0] == "dot_general" and _may_fit_one_tile(node):
+        found |= f.SHORT_MATMUL
     if of_inputs & (f.KNOWN | f.PARTLY_KNOWN | f.MATMUL) and not has_unknown_targets(node, facts):
         for lowered in node.lowers_to:
             found |= _with_operands(lowered, node, facts)
     return found
+
+
+def _may_fit_one_tile(dot: Node) -> bool:
+    terms = math.prod(n for n in dot.reduced_extents if n < math.inf)
+    return terms * dot.inputs[0].type.float_width <= 8 * TRITON_ROW_BYTES
 
 
 @cache

@@ -50,6 +50,7 @@ RECIPROCAL = _fact("reciprocal")  # 1 divided by something.
 LARGE_SUM = _fact("large_sum")  # The result of a sum, with enough elements for YNNPACK to go on.
 UNROUNDED = _fact("unrounded")  # Computed in a wider type, then narrowed.
 NARROWED = _fact("narrowed")  # The same, by a reduction or by a convert that is spelled out.
+SHORT_MATMUL = _fact("short_matmul")  # A dot whose terms may fit in one of Triton's tiles.
 SCALED_MATMUL = _fact("scaled_matmul")  # A dot or convolution, times something.
 BIASED_MATMUL = _fact("biased_matmul")  # A dot or convolution, plus something.
 

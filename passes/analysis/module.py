@@ -59,6 +59,13 @@ class Analyses:
         variadic = (node for node in self.nodes if node.kind == "reduce" and node.value is None)
         return {each.type for node in variadic for each in node.inputs}
 
+    @cached_property
+    def accumulates(self) -> bool:
+        """Whether there is a dot or a reduction, around which a library may grow a kernel."""
+        return any(
+            node.lowers_to[0] in ("dot_general", "reduce", "external") for node in self.nodes
+        )
+
     def may_be_in_region(self, node: Node) -> bool:
         """Whether `node` may end up in a loop or a branch, and not in the entry computation."""
         around = any(op.name in _REGIONS for op in ancestors(node.op))

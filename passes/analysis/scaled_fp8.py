@@ -1,4 +1,6 @@
-"""The idiom by which XLA is asked for one FP8 matmul: dequantise, scale, then dot."""
+"""The idiom by which XLA is asked for one FP8 matmul: dequantise, scale, dot, clamp, quantise."""
+
+import math
 
 from sanopt.passes.analysis.node import Node
 
@@ -12,6 +14,25 @@ def is_dequantised(operand: Node) -> bool:
         pairs = operand.pairs[: 2 if operand.kind == "multiply" else 1]
         return any(_is_widened_fp8(value) and _is_one_number(scale) for value, scale in pairs)
     return _is_widened_fp8(operand)
+
+
+def is_clamped(operand: Node, limit: float) -> bool:
+    """Whether `operand` has just been clamped to within `limit` of zero."""
+    node, low, high = _source(operand), -math.inf, math.inf
+    if node.kind == "clamp":
+        low, high = _number(node.inputs[0]), _number(node.inputs[2])
+    elif node.kind == "minimum":  # As `jnp.clip` writes it.
+        for inner, bound in ((_source(x), y) for x, y in node.pairs):
+            if inner.kind == "maximum":
+                low, high = max(-math.inf, *map(_number, inner.inputs)), _number(bound)
+    return -limit <= low <= high <= limit
+
+
+def _number(node: Node) -> float:
+    """NaN unless it is a constant, which may have been converted on its way."""
+    while (node := _source(node)).kind in ("broadcast_in_dim", "convert", "guard"):
+        node = node.inputs[0]
+    return math.nan if node.splat is None else node.splat
 
 
 def _is_widened_fp8(node: Node) -> bool:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from sanopt.passes.analysis import facts as f
 from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
-from sanopt.passes.guards.requests import Guard
+from sanopt.passes.guards.patterns import with_a_wall_after
+from sanopt.passes.guards.requests import Guard, Rewrite, is_marked
 from sanopt.passes.hazard import Example, Hazard, Severity, hide, hide_beside
 from sanopt.passes.xla import Stage
 
@@ -30,6 +31,12 @@ def _side_input(add: Node, analysis: Analyses) -> Iterator[Guard]:
     yield from hide_beside(f.SCALED, partner=_CONVOLVED)(add, analysis)
 
 
+def _graph_after(convolution: Node, analysis: Analyses) -> Iterator[Guard]:
+    """cuDNN is given any elementwise ops that follow, guards too, and XLA drops a pad of zeros."""
+    if not is_marked(convolution, "walled"):
+        yield Rewrite(convolution, with_a_wall_after)
+
+
 HAZARDS = [
     Hazard(
         family="excess_precision",
@@ -45,7 +52,12 @@ HAZARDS = [
             b="full((64, 64), 40, f16)",
             c="full(64, -6e4, f16)",
         ),
-        rules={"add": _side_input, "multiply": _after_matmul, "divide": _after_matmul},
+        rules={
+            "add": _side_input,
+            "multiply": _after_matmul,
+            "divide": _after_matmul,
+            "convolution": _graph_after,
+        },
         platform="gpu",
     )
 ]

@@ -54,6 +54,12 @@ def _zeros_in_reduction(node: Node, analysis: Analyses) -> Iterator[Guard]:
         yield from _by_integers(node, analysis)
 
 
+def _zeros_in_scatter(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    """XLA:GPU skips its atomic max if the old value compares equal."""
+    if analysis.target.platform != "cpu" and meets_both_zeros(node, analysis):
+        yield from _by_integers(node, analysis)
+
+
 def _zeros_in_extremum(node: Node, analysis: Analyses) -> Iterator[Guard]:
     if _is_large(node) and meets_both_zeros(node, analysis):
         yield from _as_clamp(node, analysis)
@@ -224,6 +230,7 @@ HAZARDS = [
         rules={
             **dict.fromkeys(["reduce", "reduce_window"], _zeros_in_reduction),
             **dict.fromkeys(["maximum", "minimum"], _zeros_in_extremum),
+            "scatter": _zeros_in_scatter,
             "sort": _zeros_in_sort,
         },
     ),

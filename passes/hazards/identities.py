@@ -29,7 +29,7 @@ def _base_of_constant_power(node: Node, analysis: Analyses) -> list[Guard]:
 
 def _complex_one(node: Node, analysis: Analyses) -> Iterator[Guard]:
     """The zero in `1 + 0j` carries a NaN from one part of the other operand to both."""
-    for value, one in node.pairs[: 1 if node.kind == "divide" else 2]:
+    for value, one in node.pairs[: 2 if "multiply" in node.lowers_to else 1]:
         is_at_risk = node.type.is_complex and analysis.facts[one] & (ONE | PARTLY_KNOWN)
         if is_at_risk and analysis.may_hold(value, FPClass.NAN):
             yield HideConstant(node, one, KNOWN | PARTLY_KNOWN)
@@ -39,14 +39,14 @@ HAZARDS = [
     Hazard(
         family="complex_one",
         rewrite="z * (1 + 0j) -> z",
-        effect="a NaN in one part of z does not reach the other part; likewise in z / 1",
+        effect="a NaN in one part of z does not reach the other part; likewise in z / 1 and z ** 1",
         advice="test both parts, with jnp.isnan(z)",
         severity=Severity.LOW,
         stage=Stage.SIMPLIFIER,
         example=Example(
             "(z * jnp.ones_like(z)).real", gives="nan", z="full(2, complex(2, nan), complex64)"
         ),
-        rules=dict.fromkeys(["multiply", "divide"], _complex_one),
+        rules=dict.fromkeys(["multiply", "divide", "power"], _complex_one),
     ),
     Hazard(
         family="log_exp",

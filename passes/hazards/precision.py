@@ -14,8 +14,8 @@ from sanopt.passes.hazard import Example, Hazard, Severity
 from sanopt.passes.ir.attributes import operand_precisions
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.floats import float_format
-from sanopt.passes.ir.ops import COLLECTIVE_REDUCTIONS, Trait, kinds_with
-from sanopt.passes.ir.types import Value, element
+from sanopt.passes.ir.ops import COLLECTIVE_REDUCTIONS, Trait, has, kinds_with
+from sanopt.passes.ir.types import Value, element, with_element
 from sanopt.passes.xla import YNN_MIN_ELEMENTS, Stage
 
 _ROUNDING = COMPUTING - {"abs", "convert", "negate"}
@@ -68,6 +68,23 @@ def _beside_reduction(node: Node, analysis: Analyses) -> Iterable[Guard]:
         return ()
     reduces = not _REDUCTIONS.isdisjoint(node.lowers_to)
     return _round(_narrow(node), analysis, UNROUNDED if reduces else NARROWED)
+
+
+def _in_steps(node: Node, analysis: Analyses) -> Iterable[Guard]:
+    """XLA spells a logistic with an exp. Rounded to a format with no Inf, that can be a NaN."""
+    if node.type.float_width < 16:
+        return [Rewrite(node, in_f32)]
+    return _widened(node, analysis)
+
+
+def in_f32(builder: Builder, op: ir.Operation) -> list[Value]:
+    """f(x) -> narrow(f(widen(x)))"""
+    f32 = ir.F32Type.get()
+    operands = (
+        op.operands if has(op, Trait.CONTRACTS) else (builder.convert(x, f32) for x in op.operands)
+    )
+    wide = builder.copy(op, *operands, result=with_element(op.result, f32))
+    return [builder.convert(wide.result, element(op.result))]
 
 
 def _ignored_algorithm(dot: Node, analysis: Analyses) -> Iterable[Guard]:
@@ -143,7 +160,7 @@ HAZARDS = [
         example=Example(
             "jnp.sqrt(jnp.sin(x / y))", gives="nan", x="bf16([4096] * 2)", y="bf16([3, 3])"
         ),
-        rules=dict.fromkeys(_ROUNDING, _widened),
+        rules=dict.fromkeys(_ROUNDING, _widened) | {"logistic": _in_steps},
         platform="gpu",
     ),
     Hazard(

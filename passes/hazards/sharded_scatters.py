@@ -1,6 +1,5 @@
 """The partitioner gives each device some of a scatter's updates, and combines the results."""
 
-import math
 from collections.abc import Iterator
 
 from sanopt.passes.analysis.module import Analyses
@@ -11,13 +10,17 @@ from sanopt.passes.hazard import Example, Hazard, Severity
 from sanopt.passes.ir.attributes import scatter_numbers
 from sanopt.passes.xla import Stage
 
-# More elements would cost each device too much to hold, so the promise leaves their grouping out.
+# More elements would cost each device too much to hold, so the promise leaves them out.
 _MOST_GATHERED = 2**20
 
 
+def _split(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    if analysis.devices > 1:
+        yield from _split_updates(node, analysis)
+        yield from _uneven_operand(node, analysis)
+
+
 def _split_updates(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    if analysis.devices == 1:
-        return
     numbers, count = scatter_numbers(node.op), len(node.op.results)
     indices, updates = node.inputs[count], node.inputs[-1]
     pairs = zip(
@@ -27,11 +30,20 @@ def _split_updates(node: Node, analysis: Analyses) -> Iterator[Guard]:
     )
     # Along a batching axis, each update has a part of the operand to itself.
     shared = {i: u for i, u in pairs if i not in numbers.scatter_indices_batching_dims}
-    terms = math.prod(indices.type.shape[axis] for axis in shared)
-    is_padded = terms % analysis.devices  # Older partitioners apply the padding too.
+    # Older partitioners also apply whatever fills out the last shard.
+    is_uneven = any(indices.type.shape[axis] % analysis.devices for axis in shared)
     is_regrouped = node.floats and node.combiner in ("add", "multiply")
-    if (is_padded or is_regrouped) and updates.type.size <= _MOST_GATHERED:
+    if (is_uneven or is_regrouped) and updates.type.size <= _MOST_GATHERED:
         yield from keep_whole(node, analysis, [()] * count + [shared] + [shared.values()] * count)
+
+
+def _uneven_operand(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    """The oldest partitioner sends an update to the wrong row of it."""
+    whole, indexed = node.inputs[0].type, scatter_numbers(node.op).scattered_dims_to_operand_dims
+    if whole.size <= _MOST_GATHERED and not analysis.target.is_since("0.11"):
+        axes = [axis for axis in indexed if whole.shape[axis] % analysis.devices]
+        operands = [axes] * len(node.op.results)
+        yield from keep_whole(node, analysis, operands, results=axes, marker="whole_operand")
 
 
 HAZARDS = [
@@ -49,7 +61,7 @@ HAZARDS = [
             i="int32([0] * 4)",
             u="f32([1e31] * 4)",
         ),
-        rules={"scatter": _split_updates},
+        rules={"scatter": _split},
         on_integers=True,
     )
 ]

@@ -43,6 +43,7 @@ def hardware(op: ir.Operation, kernel: Engines, operands: list[Array]) -> list[A
         allowed |= _nearly_infinite(specified, observed)
         if any(each.dtype.kind == "c" for each in (*operands, specified)):
             allowed |= ~_loses_nan(operands, specified, observed)
+            allowed |= kind_of(op.name) == "power" and operands[1] == 0  # 1, as for a real NaN.
         elif not allowed.all() and _combiner(op) and is_float(specified.dtype):
             allowed |= _may_overflow(op, partial(_result_on, kernel, operands, at), operands)
         found.append(np.where(allowed, observed, specified))

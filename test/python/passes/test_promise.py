@@ -275,6 +275,8 @@ CASES = [
     ("collective_longer_body", lambda x: lax.reduce(x, f32(inf), lambda a, b: lax.min(a, b) * 1, [0]), [sharded([1, 1, 1, nan])], "N"),
     ("collective_body_with_converts", lambda x: lax.reduce(x, f16(1), lambda a, b: (a * b).astype(f32).astype(f16), [0]), [sharded([1, 2, 3, 4], f16)], "f"),
     ("scatter_of_one_sharded_row", lambda a, i, u: lax.scatter_add(a, i, lax.slice(u, (0, 0), (1, 16), (2, 1)), lax.ScatterDimensionNumbers((1,), (0,), (0,))), [full((1, 16), 1), array([[2]], i32), sharded(np.full((2, 16), nan))], "f"),
+    ("scatter_into_uneven_shards", lambda a, i, u: lax.with_sharding_constraint(a, NamedSharding(MESH, SPLIT)).at[i].add(u), [full((3, 2), 1), array([0], i32), full((1, 2), nan)], "NNffff"),
+    ("complex_to_the_one", lambda z: (z ** jnp.ones_like(z)).real, [np.full(2, complex(2, nan), np.complex64)], "N"),
     ("conv_that_widens_a_sharded_image", widening_conv, [sharded(np.ones((2, 6, 6)), bf16)], "f"),
     ("dot_rounds_to_its_algorithm", lambda a, b: 1 / (lax.dot(a, b, precision="BF16_BF16_F32") - 16), [full((16, 16), 1.001), full((16, 16), 1)], "+"),
     ("dot_of_vectors_rounds_to_its_algorithm", lambda a, b: lax.dot(a, b, precision="BF16_BF16_F32"), [full(2, 3.4e38), full(2, 1e-3)], "+"),

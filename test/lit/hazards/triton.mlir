@@ -1,0 +1,49 @@
+// RUN: sanopt --pass 'nan-preserving{platform=gpu version=0.11.2}' %s | FileCheck %s
+
+// CHECK-LABEL: func.func @quantised(
+// CHECK: %[[BITS:.*]] = stablehlo.bitcast_convert {{.*}} -> tensor<4xi8>
+// CHECK: stablehlo.constant dense<4.640000e+02>
+// CHECK: stablehlo.select %{{.*}}, %{{.*}}, %[[BITS]]
+func.func @quantised(%a: tensor<4xf32>) -> tensor<4xf8E4M3FN> {
+  %r = stablehlo.convert %a : (tensor<4xf32>) -> tensor<4xf8E4M3FN>
+  return %r : tensor<4xf8E4M3FN>
+}
+
+// CHECK-LABEL: func.func @a_clamped_value_stays(
+// CHECK-NOT: stablehlo.bitcast_convert
+// CHECK: return
+func.func @a_clamped_value_stays(%a: tensor<4xf32>) -> tensor<4xf8E4M3FN> {
+  %low = stablehlo.constant dense<-448.0> : tensor<4xf32>
+  %high = stablehlo.constant dense<448.0> : tensor<4xf32>
+  %0 = stablehlo.clamp %low, %a, %high : tensor<4xf32>
+  %r = stablehlo.convert %0 : (tensor<4xf32>) -> tensor<4xf8E4M3FN>
+  return %r : tensor<4xf8E4M3FN>
+}
+
+// CHECK-LABEL: func.func @after_a_short_dot(
+// CHECK: stablehlo.dot_general
+// CHECK: %[[FENCED:.*]] = stablehlo.select
+// CHECK: stablehlo.add %[[FENCED]], %arg1
+func.func @after_a_short_dot(%a: tensor<8x16xf32>, %c: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %0 = stablehlo.dot_general %a, %a, contracting_dims = [1] x [1] : (tensor<8x16xf32>, tensor<8x16xf32>) -> tensor<8x8xf32>
+  %r = stablehlo.add %0, %c : tensor<8x8xf32>
+  return %r : tensor<8x8xf32>
+}
+
+// CHECK-LABEL: func.func @a_long_dot_stays(
+// CHECK-NOT: stablehlo.select
+// CHECK: return
+func.func @a_long_dot_stays(%a: tensor<8x4096xf32>, %c: tensor<8x8xf32>) -> tensor<8x8xf32> {
+  %0 = stablehlo.dot_general %a, %a, contracting_dims = [1] x [1] : (tensor<8x4096xf32>, tensor<8x4096xf32>) -> tensor<8x8xf32>
+  %r = stablehlo.add %0, %c : tensor<8x8xf32>
+  return %r : tensor<8x8xf32>
+}
+
+// CHECK-LABEL: func.func @negated(
+// CHECK: %[[ZERO:.*]] = stablehlo.constant dense<-0.000000e+00>
+// CHECK: stablehlo.subtract %[[ZERO]], %arg0
+func.func @negated(%a: tensor<4xf32>) -> tensor<4xf32> {
+  %0 = stablehlo.negate %a : tensor<4xf32>
+  %r = stablehlo.rsqrt %0 : tensor<4xf32>
+  return %r : tensor<4xf32>
+}
