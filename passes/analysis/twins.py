@@ -1,6 +1,6 @@
 """Whether a compiler may find that two integers are the same, and so that `i - j` is a constant."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice, product
 
 from sanopt.passes.analysis.node import Node
@@ -8,15 +8,23 @@ from sanopt.passes.ir.attributes import member
 from sanopt.passes.ir.ops import Trait, kinds_with
 
 _DEPTH = 4  # How many ops deep two expressions are compared.
-_MOST_FORMS = 12
-# These cancel in pairs.
-_REVERSIBLE = kinds_with(Trait.RESHAPES | Trait.IDENTITY) | {"convert", "negate", "not", "guard"}
+_MOST_STEPS = 12
+# These cancel in pairs, or pass their operand on.
+_REVERSIBLE = kinds_with(Trait.RESHAPES | Trait.IDENTITY) | {
+    "convert",
+    "negate",
+    "not",
+    "guard",
+    "phi",
+}
+_ENLARGING = ("broadcast_in_dim", "concatenate", "pad")
 _NEUTRAL = {"add": 0, "subtract": 0, "or": 0, "xor": 0, "multiply": 1, "divide": 1}
 _COMMUTATIVE = kinds_with(Trait.COMMUTATIVE)
 
 
 def may_be_twins(one: Node, other: Node, depth: int = _DEPTH) -> bool:
-    return any(_may_merge(*pair, depth) for pair in product(_forms(one), _forms(other)))
+    pairs = product(_forms(one), _forms(other))
+    return one is other or any(_may_merge(*pair, depth) for pair in pairs)
 
 
 def _may_merge(one: Node, other: Node, depth: int) -> bool:
@@ -40,27 +48,29 @@ def _settings(node: Node) -> list[object]:
 
 
 def _forms(node: Node) -> Iterator[Node]:
-    """`node`, and the first few values that it may be simplified to."""
+    """The values that `node` may be simplified to. Twins have a pair of these that merge."""
     found = [node]
-    for each in islice(found, _MOST_FORMS):  # Grows as it is read.
-        found += (simpler := [*_simpler(each)])
-        if not simpler or each.kind not in _REVERSIBLE:  # Or else its operand stands for it.
+    for each in islice(found, _MOST_STEPS):  # Grows as it is read.
+        if simpler := _simpler(each):
+            found += simpler
+        else:
             yield each
 
 
-def _simpler(node: Node) -> Iterator[Node]:
+def _simpler(node: Node) -> Sequence[Node]:
     kind, inputs = node.kind, node.inputs
-    if (kind in _REVERSIBLE or kind == "phi") and len(inputs) == 1:
-        yield from (each for each in inputs if each.type.size == node.type.size)
-    elif kind in _NEUTRAL:
-        yield from (each for each, other in node.pairs if other.splat == _NEUTRAL[kind])
-    elif kind == "slice" and inputs[0].type == node.type:
-        yield inputs[0]
-    elif kind == "slice" and inputs[0].kind == "concatenate":
-        yield from inputs[0].inputs
-    elif kind == "concatenate" and all(each.kind == "slice" for each in inputs):
-        yield inputs[0].inputs[0]
-    elif kind == "select" and inputs[1].inputs[:1] == inputs[2].inputs[:1]:
-        yield from inputs[1:]
-    elif kind == "loop_carried" and inputs[1] is node:
-        yield inputs[0]
+    if kind in _REVERSIBLE and len(inputs) == 1:
+        return inputs if inputs[0].type.size == node.type.size else ()
+    if kind in _NEUTRAL:
+        return [each for each, other in node.pairs if other.splat == _NEUTRAL[kind]]
+    if kind in ("maximum", "minimum"):
+        return [each for each, other in node.pairs if other is each or other.splat is not None]
+    if kind == "select":
+        return inputs[1:]
+    if kind == "slice" and inputs[0].kind in _ENLARGING:
+        return inputs[0].inputs
+    if kind in ("slice", "dynamic_slice", "dynamic_update_slice"):  # Of the whole.
+        return [each for each in inputs[:2] if each.type == node.type][-1:]
+    if kind == "concatenate" and all(each.kind == "slice" for each in inputs):
+        return inputs[0].inputs
+    return inputs[:1] if kind == "loop_carried" and inputs[1] is node else ()

@@ -38,9 +38,9 @@ def _split_updates(node: Node, analysis: Analyses) -> Iterator[Guard]:
 
 
 def _uneven_operand(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    """The oldest partitioner sends an update to the wrong row of it."""
+    """An older partitioner sends an update to the wrong row of it."""
     whole, indexed = node.inputs[0].type, scatter_numbers(node.op).scattered_dims_to_operand_dims
-    if whole.size <= _MOST_GATHERED and not analysis.target.is_since("0.11"):
+    if whole.size <= _MOST_GATHERED and not analysis.target.is_since("0.12"):
         axes = [axis for axis in indexed if whole.shape[axis] % analysis.devices]
         operands = [axes] * len(node.op.results)
         yield from keep_whole(node, analysis, operands, results=axes, marker="whole_operand")

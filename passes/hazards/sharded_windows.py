@@ -23,6 +23,8 @@ def _convolution(conv: Node, analysis: Analyses) -> Iterator[Guard]:
     )
     spacings = integer_list(conv.op, "lhs_dilation", [1] * len(axes))
     at_risk = {pair for pair, spacing in zip(axes, spacings, strict=True) if spacing > 1}
+    if any(conv.integers("padding")):  # What fills out the last shard can then be taken for it.
+        at_risk |= {pair for pair in axes if image.type.shape[pair[0]] % analysis.devices}
     if analysis.may_hold(image, FPClass.NON_FINITE):
         taps = {pair: kernel.type.shape[pair[1]] for pair in axes}
         at_risk |= {pair for pair, count in taps.items() if count > 1 and count % analysis.devices}

@@ -81,7 +81,7 @@ HAZARDS = [
         example=Example(
             "(x * x.sum(1, keepdims=True)).astype(jnp.float8_e4m3fn).astype(f32)",
             gives="nan",
-            x="ones((64, 512), f32)",
+            x="ones((256, 512), f32)",
         ),
         rules=dict.fromkeys(_OVERFLOWING, _saturated),
         platform="gpu",
@@ -110,7 +110,9 @@ HAZARDS = [
         severity=Severity.LOW,
         stage=Stage.CODEGEN,
         example=Example(
-            "1 / -(x * x.sum(1, keepdims=True))", gives="-inf", x="zeros((64, 512), f32)"
+            "1 / -(x * lax.rsqrt((x * x).sum(1, keepdims=True) + 1))",
+            gives="-inf",
+            x="zeros((256, 512), f32)",
         ),
         rules={"negate": _subtracted_from_zero},
         platform="gpu",

@@ -13,6 +13,7 @@ from jaxlib.mlir import ir
 
 from sanopt._runtime.arrays import Array, classes, dtype_of, is_float, is_inexact, limits
 from sanopt._validate.kernels import Engines, is_left_to_implementation
+from sanopt.passes.ir.attributes import integer_list
 from sanopt.passes.ir.edits import users
 from sanopt.passes.ir.functions import body
 from sanopt.passes.ir.ops import Trait, has, kind_of
@@ -41,6 +42,8 @@ def hardware(op: ir.Operation, kernel: Engines, operands: list[Array]) -> list[A
             classes(observed) == classes(flushed[at])
         )
         allowed |= _nearly_infinite(specified, observed)
+        # Its padding holds initial values, which need not be the identity of such a body.
+        allowed |= len(exact) > 1 and any(integer_list(op, "padding"))
         if any(each.dtype.kind == "c" for each in (*operands, specified)):
             allowed |= ~_loses_nan(operands, specified, observed)
             allowed |= kind_of(op.name) == "power" and operands[1] == 0  # 1, as for a real NaN.

@@ -8,6 +8,8 @@ import pytest
 import sanopt
 from sanopt._pipeline.targets import running
 from sanopt._runtime import h100
+from sanopt.passes.ir.functions import nested_ops
+from sanopt.passes.ir.ops import kind_of
 
 pytest.importorskip("jax_plugins.xla_cuda13", reason="needs the gpu-compiler extra")
 examined = pytest.mark.skipif(not running("gpu").is_examined, reason="it gets every guard")
@@ -107,6 +109,73 @@ def test_a_scaled_fp8_matmul_keeps_its_kernel(passes):
             sanopt.jit(fn, passes=passes), a, a, scale, xla_gpu_enable_triton_gemm=False
         ).as_text()
     )
+
+
+def in_libraries(jit, fn, *arrays):
+    """The kinds of op in the kernels that Triton and cuDNN are given."""
+    compiled = h100.compile_function(jit(fn), *arrays)
+    module = h100.optimised_module(compiled.runtime_executable())
+    fusions = (op for op in nested_ops(module.operation) if op.name == "mhlo.fusion")
+    custom = (op for op in fusions if "kCustom" in str(op.attributes["fusion_kind"]))
+    return {kind_of(each.name) for op in custom for each in nested_ops(op)}
+
+
+def scaled_by_row(x):
+    return x * x.sum(1, keepdims=True)
+
+
+@examined
+def test_a_convert_to_fp8_inside_triton_does_not_saturate():
+    def fn(x):
+        return scaled_by_row(x).astype(jnp.float8_e4m3fn)
+
+    stock = instructions(fn, X, jit=jax.jit)
+    assert having(stock, "cvt.rn.satfinite")
+    assert not having(stock, "selp")
+    assert having(instructions(fn, X), "selp")
+    assert "reduce" in in_libraries(sanopt.jit, fn, X)
+
+
+@examined
+def test_a_negation_inside_triton_keeps_the_sign_of_zero():
+    def fn(x):
+        return 1 / -(x * jax.lax.rsqrt((x * x).sum(1, keepdims=True) + 1))
+
+    def is_exact(jit):
+        text = h100.ptx(jit(fn), X)
+        return any(each in text for each in ("neg.f32", "0f80000000", "-2147483648"))
+
+    assert is_exact(sanopt.jit)
+    assert is_exact(jax.jit) == (jax.__version_info__ >= (0, 12))
+
+
+@examined
+def test_a_short_matmul_does_not_start_from_what_is_added_to_it():
+    def fn(a, b):
+        return a @ b + 1e-10
+
+    assert "add" in in_libraries(jax.jit, fn, X[:, :16], X[:16])
+    assert "add" not in in_libraries(sanopt.jit, fn, X[:, :16], X[:16])
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="it makes no cuDNN graphs")
+def test_the_ops_after_a_convolution_stay_out_of_cudnn():
+    def fn(x, k):
+        return jnp.maximum(jax.lax.conv(x, k, [1, 1], "SAME"), x)
+
+    x, k = np.ones((2, 16, 8, 8), "f"), np.ones((16, 16, 3, 3), "f")
+    assert "maximum" in in_libraries(jax.jit, fn, x, k)
+    assert not {"maximum", "clamp"} & in_libraries(sanopt.jit, fn, x, k)
+
+
+@examined
+def test_a_scattered_max_tells_the_zeros_apart():
+    def fn(x, i):
+        return 1 / x.at[i].max(x[::-1])
+
+    arrays = X[0], X[0].astype(np.int32)
+    assert "setp.ge.f32" in instructions(fn, *arrays, jit=jax.jit)
+    assert "setp.ge.f32" not in instructions(fn, *arrays)
 
 
 def test_a_cumulative_sum_compiles():

@@ -15,6 +15,7 @@ from jax import lax
 import sanopt
 from sanopt._pipeline import Pipeline
 from sanopt._runtime import h100
+from sanopt._runtime.xla import with_main
 from sanopt._validate.conformance import hazards_for
 from sanopt._validate.errors import Unimplemented
 from sanopt._validate.examples import is_right, module_and_inputs
@@ -81,6 +82,19 @@ ROUNDINGS = {
 def test_a_rounding_is_kept(name):
     stock = "holds" if name == "from e8m0" and jax.__version_info__ >= (0, 12) else "differs"
     assert validate(ROUNDINGS[name], np.float32([2.0**100, 1])) == ("holds", stock)
+
+
+def test_an_fp8_logistic_does_not_round_its_exp():
+    module = """
+    func.func @main(%x: tensor<2xf8E4M3FN>) -> tensor<2xf8E4M3FN> {
+      %r = stablehlo.logistic %x : tensor<2xf8E4M3FN>
+      return %r : tensor<2xf8E4M3FN>
+    }"""
+    subject = Subject(with_main(module), replace(Compiler.named("gpu-hlo"), is_plugin=True))
+    (result,) = subject.on_backend(
+        subject.guarded(GUARDS), [np.array([-40, 40], jnp.float8_e4m3fn)]
+    )
+    assert result.tolist() == [0, 1]
 
 
 def psum(x):
@@ -189,7 +203,7 @@ def test_the_optimised_hlo_computes_the_right_values(name):
         np.testing.assert_allclose(actual, wanted, rtol=1e-3, atol=1e-3, strict=True)
 
 
-def test_an_f32_matmul_keeps_its_bias_epilogue():
-    a, guarded = np.ones((64, 64), np.float32), sanopt.jit(lambda a, b, bias: a @ b + bias)
-    compiled = h100.compile_function(guarded, a, a, a[0], xla_gpu_enable_triton_gemm=False)
+def test_an_f32_matmul_too_long_for_one_tile_keeps_its_bias_epilogue():
+    a, guarded = np.ones((64, 4096), np.float32), sanopt.jit(lambda a, b, bias: a @ b + bias)
+    compiled = h100.compile_function(guarded, a, a.T, a[:, 0], xla_gpu_enable_triton_gemm=False)
     assert '"epilogue":"BIAS"' in compiled.as_text()

@@ -82,6 +82,12 @@ def causal_conv(x):
     return lax.with_sharding_constraint(y, NamedSharding(MESH, PartitionSpec(None, "d")))[0, 0]
 
 
+def padded_pointwise_conv(x, k):
+    x = lax.with_sharding_constraint(x, NamedSharding(MESH, PartitionSpec(None, "d")))
+    y = lax.conv_general_dilated(x, k, [1], [(1, 0)], None, [2], ("NHC", "OHI", "NHC"))
+    return lax.with_sharding_constraint(y, NamedSharding(MESH, PartitionSpec(None, None, "d")))
+
+
 def widening_conv(x):
     options = {"feature_group_count": 6, "preferred_element_type": f32}
     options |= {"dimension_numbers": ("NHWC", "OHWI", "NHWC")}
@@ -285,6 +291,7 @@ CASES = [
     ("conv_gradient_of_a_sharded_image", weight_gradient, [sharded([1] * 7 + [nan]), full(2, 1), sharded([1] * 8)], "fN"),
     ("conv_causal_on_a_sharded_image", causal_conv, [sharded([1, nan, 1, 1, 1, 1])], "fNNNff"),
     ("conv_dilated_across_shards", lambda x, k: lax.conv_general_dilated(x[None, None], k, [1], [(8, 0)], [2], [2]), [sharded([1] * 4 + [nan] * 4), full((1, 1, 8), 1)], "ffNfNfNfN"),
+    ("conv_padded_on_uneven_shards", padded_pointwise_conv, [array([[[3, 3], [nan, 3], [1, 2]]]), full((2, 1, 2), 1)], "ffffNNff"),
     ("window_dilated_across_shards", lambda x: lax.reduce_window(x, 0.0, lax.add, [8], [1], [(8, 0)], [2], [2]), [sharded([1] * 4 + [nan] * 4)], "ffNfNfNfN"),
     ("pooling_gradient_across_shards", pooling_gradient, [sharded([1, 2, 3, 1, 1, 1]), array([1, inf, -inf, 1, 1])], "ffNfff"),
     ("slice_then_sharded", lambda x, i: lax.with_sharding_constraint(ds(x, [i], [2]), NamedSharding(MESH, SPLIT)), [TAIL, i32(9)], "fN"),

@@ -130,8 +130,10 @@ class Draw(random.Random):
         """A constant that the compiler has to work out."""
         whole = type.of(I32)
         n, mask = self.argument(whole), self.argument(type.of(BOOL))
+        same = STEPS["disguise"](self, n) if self.chance(0.2) else n
         choices = [
-            elementwise.apply(self.choice(["subtract", "xor"]), n, n),
+            elementwise.apply(self.choice(["subtract", "xor"]), n, same),
+            elementwise.compare("NE", same, n),
             elementwise.apply("multiply", n, splat(0, whole)),
             elementwise.apply("shift_right_logical", n, splat(40, whole)),
             elementwise.apply("and", mask, elementwise.apply("not", mask)),

@@ -201,6 +201,18 @@ def test_what_the_promise_leaves_out_is_counted_and_not_blamed(fn, x):
     assert report.open_elements > 0
 
 
+def test_the_padding_in_the_derivative_of_a_max_pool_is_no_false_alarm():
+    def tangent(x, t):
+        return jax.jvp(lambda x: lax.reduce_window(x, -inf, lax.max, [2], [1], "SAME"), [x], [t])
+
+    assert sanopt.validate(tangent, np.float32([1, nan]), np.float32([1, inf])).verdict == "holds"
+
+
+def test_a_complex_nan_to_the_power_zero_is_no_false_alarm():
+    z = np.full(2, complex(nan, 1), np.complex64)
+    assert sanopt.validate(lambda z, w: (z**w).real, z, np.zeros_like(z)).verdict == "holds"
+
+
 def test_an_argmax_of_sums_that_overflow_is_no_false_alarm():
     x, w, v = (jax.ShapeDtypeStruct(shape, np.float32) for shape in [(8, 16), (16, 10), (10, 4)])
     assert sanopt.validate(lambda x, w: (x @ w).argmax(-1), x, w, trials=3)

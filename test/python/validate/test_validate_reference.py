@@ -38,6 +38,7 @@ INTERPRETED = {
     "fft": lambda x: jnp.fft.irfft(jnp.fft.rfft(x) * 2),
     "large dot": lambda x: (lambda m: m @ m.T)(jnp.tile(x, (16, 8))),
     "moves": lambda x: jnp.concatenate([lax.broadcast_in_dim(x, (2, 3, 4), (0, 2)).T[::2]] * 2, 1),
+    "dot of no terms": lambda x: x[:, :0] @ x[:0] + x,
     "argmax": lambda x: x.argmax(1),
     "scatter and gather": lambda x: x.at[0, jnp.array([1, 1])].add(x[1, jnp.array([0, 2])]),
     "barrier": lambda x: lax.optimization_barrier((x, x + 1)),
