@@ -1,14 +1,14 @@
 """Whether a compiler may find that two integers are the same, and so that `i - j` is a constant."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice, product
+from itertools import count, islice, product
 
 from sanopt.passes.analysis.node import Node
 from sanopt.passes.ir.attributes import member
 from sanopt.passes.ir.ops import Trait, kinds_with
 
 _DEPTH = 4  # How many ops deep two expressions are compared.
-_MOST_STEPS = 12
+_MOST_STEPS, _MOST_PAIRS = 12, 100
 # These cancel in pairs, or pass their operand on.
 _REVERSIBLE = kinds_with(Trait.RESHAPES | Trait.IDENTITY) | {
     "convert",
@@ -22,12 +22,19 @@ _NEUTRAL = {"add": 0, "subtract": 0, "or": 0, "xor": 0, "multiply": 1, "divide":
 _COMMUTATIVE = kinds_with(Trait.COMMUTATIVE)
 
 
-def may_be_twins(one: Node, other: Node, depth: int = _DEPTH) -> bool:
-    pairs = product(_forms(one), _forms(other))
-    return one is other or any(_may_merge(*pair, depth) for pair in pairs)
+def may_be_twins(one: Node, other: Node) -> bool:
+    """Also true if it would take too long to tell."""
+    return _may_become_same(one, other, _DEPTH, count())
 
 
-def _may_merge(one: Node, other: Node, depth: int) -> bool:
+def _may_become_same(one: Node, other: Node, depth: int, tried: Iterator[int]) -> bool:
+    return one is other or any(
+        next(tried) >= _MOST_PAIRS or _may_merge(*pair, depth, tried)
+        for pair in product(_forms(one), _forms(other))
+    )
+
+
+def _may_merge(one: Node, other: Node, depth: int, tried: Iterator[int]) -> bool:
     """By the elimination of common subexpressions."""
     if one is other:
         return True
@@ -37,7 +44,10 @@ def _may_merge(one: Node, other: Node, depth: int) -> bool:
         return False
     orders = [other.inputs, other.inputs[::-1]] if one.kind in _COMMUTATIVE else [other.inputs]
     return _settings(one) == _settings(other) and any(
-        all(may_be_twins(a, b, depth - 1) for a, b in zip(one.inputs, order, strict=True))
+        all(
+            _may_become_same(*pair, depth - 1, tried)
+            for pair in zip(one.inputs, order, strict=True)
+        )
         for order in orders
     )
 
@@ -52,7 +62,7 @@ def _forms(node: Node) -> Iterator[Node]:
     found = [node]
     for each in islice(found, _MOST_STEPS):  # Grows as it is read.
         if simpler := _simpler(each):
-            found += simpler
+            found += simpler[:_MOST_STEPS]
         else:
             yield each
 

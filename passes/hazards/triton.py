@@ -59,15 +59,18 @@ def _accumulated_onto(node: Node, analysis: Analyses) -> Iterator[Guard]:
 
 
 def _subtracted_from_zero(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    is_read = analysis.accumulates and not node.type.is_complex and analysis.zero_sign_matters(node)
+    if not node.type.float_width or node.type.is_complex or not analysis.accumulates:
+        return
+    is_read = format_named(node.type.element).has_negative_zero and analysis.zero_sign_matters(node)
     if is_read and analysis.may_hold(node, FPClass.NEGATIVE_ZERO):
-        yield Rewrite(node, _from_negative_zero)
+        yield Rewrite(node, _with_sign_flipped)
 
 
-def _from_negative_zero(builder: Builder, op: ir.Operation) -> list[Value]:
-    """-x -> -0.0 - x"""
-    (x,) = op.operands
-    return [builder.elementwise("subtract", builder.like(x, "-0.0"), x)]
+def _with_sign_flipped(builder: Builder, op: ir.Operation) -> list[Value]:
+    """-x -> float(bits(x) ^ the sign bit). Triton would make a negate again of -0.0 - x."""
+    kind = element(op.result)
+    sign = format_named(str(kind)).literal(-0.0)
+    return [builder.bitcast(builder.elementwise("xor", builder.bits(op.operands[0]), sign), kind)]
 
 
 HAZARDS = [

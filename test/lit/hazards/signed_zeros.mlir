@@ -25,9 +25,10 @@ func.func @sum(%a: tensor<4xf32>) -> tensor<f32> {
 
 // CHECK-LABEL: func.func @count_from_negative_zero(
 // CHECK: dense<[0.000000e+00, -1.000000e+00, -2.000000e+00, -3.000000e+00]>
-// CHECK-NEXT: %[[OPPOSITE:.*]] = stablehlo.optimization_barrier
-// CHECK-NEXT: %[[ZERO:.*]] = stablehlo.constant dense<-0.000000e+00>
-// CHECK-NEXT: stablehlo.subtract %[[ZERO]], %[[OPPOSITE]]
+// CHECK-NEXT: stablehlo.optimization_barrier
+// CHECK-NEXT: stablehlo.bitcast_convert
+// CHECK-NEXT: %[[SIGN:.*]] = stablehlo.constant dense<-2147483648>
+// CHECK-NEXT: stablehlo.xor %{{.*}}, %[[SIGN]]
 func.func @count_from_negative_zero(%a: tensor<4xf32>) -> tensor<4xf32> {
   %c = stablehlo.constant dense<[-0.0, 1.0, 2.0, 3.0]> : tensor<4xf32>
   %r = stablehlo.divide %a, %c : tensor<4xf32>

@@ -40,8 +40,8 @@ func.func @a_long_dot_stays(%a: tensor<8x4096xf32>, %c: tensor<8x8xf32>) -> tens
 }
 
 // CHECK-LABEL: func.func @negated(
-// CHECK: %[[ZERO:.*]] = stablehlo.constant dense<-0.000000e+00>
-// CHECK: stablehlo.subtract %[[ZERO]], %arg0
+// CHECK: %[[SIGN:.*]] = stablehlo.constant dense<-2147483648>
+// CHECK: stablehlo.xor %{{.*}}, %[[SIGN]]
 func.func @negated(%a: tensor<4xf32>) -> tensor<4xf32> {
   %0 = stablehlo.negate %a : tensor<4xf32>
   %r = stablehlo.rsqrt %0 : tensor<4xf32>

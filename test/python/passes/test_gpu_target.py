@@ -142,8 +142,7 @@ def test_a_negation_inside_triton_keeps_the_sign_of_zero():
         return 1 / -(x * jax.lax.rsqrt((x * x).sum(1, keepdims=True) + 1))
 
     def is_exact(jit):
-        text = h100.ptx(jit(fn), X)
-        return any(each in text for each in ("neg.f32", "0f80000000", "-2147483648"))
+        return not having(instructions(fn, X, jit=jit), "sub.rn.f32")
 
     assert is_exact(sanopt.jit)
     assert is_exact(jax.jit) == (jax.__version_info__ >= (0, 12))

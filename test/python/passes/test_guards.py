@@ -286,6 +286,16 @@ def test_only_bitwise_copies_come_out_of_data_movement():
     assert sanopt.run_passes(text) == sanopt.run_passes(text, [])
 
 
+def test_two_tangles_of_integers_are_not_compared_path_by_path():
+    def mixed(state):
+        for _ in range(6):
+            state = jnp.stack([state[n] + state[n - 1] for n in range(8)])
+        return state[0]
+
+    ones = np.ones(8, np.int32)
+    assert sanopt.jit(lambda a, b: 1.5 * (mixed(a) - mixed(b)))(ones, 0 * ones) == 96
+
+
 def test_a_long_chain_needs_no_recursion():
     steps = [f"%v{i + 1} = stablehlo.negate %v{i} : tensor<4xf32>" for i in range(20_000)]
     text = f"""func.func @main(%x: tensor<4xf32>, %p: tensor<4xi1>) -> tensor<4xf32> {{
