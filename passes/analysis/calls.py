@@ -5,7 +5,19 @@ from collections.abc import Container, Iterable
 
 from jaxlib.mlir import ir
 
-from sanopt.passes.ir.functions import Symbols, ancestors, enclosing_function, reachable
+from sanopt.passes.ir.attributes import call_target, text_of
+from sanopt.passes.ir.functions import (
+    Symbols,
+    ancestors,
+    enclosing_function,
+    partitions,
+    reachable,
+    uses_shardy,
+)
+from sanopt.passes.ir.walk import producer
+
+# On one of the `per_device_functions`, while it is lifted out of its module.
+PER_DEVICE = "sanopt.per_device"
 
 
 def reached_from(symbols: Symbols, names: Iterable[str], ops: Container[str]) -> set[ir.Operation]:
@@ -19,6 +31,28 @@ def reached_from(symbols: Symbols, names: Iterable[str], ops: Container[str]) ->
                 roots.append(name)
     reached = set(reachable(roots, lambda name: callees.get(symbols.functions.get(name), ())))
     return {function for name, function in symbols.functions.items() if name in reached}
+
+
+def per_device_functions(module: ir.Module) -> set[ir.Operation]:
+    """Those that run inside a `shard_map` over all devices, as it is written for GSPMD.
+
+    GSPMD aborts on a sharding constraint there. Shardy takes one.
+    """
+    if partitions(module) == 1 or uses_shardy(module):
+        return set()
+    symbols = Symbols(module.operation)
+    roots = (
+        name
+        for name, function in symbols.functions.items()
+        if PER_DEVICE in function.attributes or any(map(_takes_shards, symbols.calls.get(name, ())))
+    )
+    return reached_from(symbols, roots, ())
+
+
+def _takes_shards(call: ir.Operation) -> bool:
+    sources = filter(None, map(producer, call.operands))
+    splits = (op for op in sources if call_target(op) == "SPMDFullToShardShape")
+    return any(text_of(op.attributes["mhlo.sharding"]) == "{manual}" for op in splits)
 
 
 def function_around(op: ir.Operation) -> ir.Operation:

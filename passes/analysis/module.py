@@ -5,7 +5,7 @@ from functools import cached_property
 from jaxlib.mlir import ir
 
 from sanopt.passes.analysis import facts
-from sanopt.passes.analysis.calls import function_around, reached_from
+from sanopt.passes.analysis.calls import function_around, per_device_functions, reached_from
 from sanopt.passes.analysis.constness import MayVary
 from sanopt.passes.analysis.fp_class import FPClass, PossibleClasses
 from sanopt.passes.analysis.graph import CALLED_FROM_UNGUARDED, Recogniser, build_graph
@@ -65,6 +65,14 @@ class Analyses:
         return any(
             node.lowers_to[0] in ("dot_general", "reduce", "external") for node in self.nodes
         )
+
+    def devices_sharing(self, node: Node) -> int:
+        """Among how many devices the partitioner may split `node`."""
+        return 1 if function_around(node.op) in self._per_device_functions else self.devices
+
+    @cached_property
+    def _per_device_functions(self) -> set[ir.Operation]:
+        return per_device_functions(self.module)
 
     def may_be_in_region(self, node: Node) -> bool:
         """Whether `node` may end up in a loop or a branch, and not in the entry computation."""

@@ -9,7 +9,7 @@ from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
 from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
 from sanopt.passes.ir.builder import Builder
-from sanopt.passes.ir.functions import body, enclosing_module
+from sanopt.passes.ir.functions import enclosing_module, uses_shardy
 from sanopt.passes.ir.types import Value, shape
 
 
@@ -22,7 +22,7 @@ def keep_whole(
     marker: str = "kept_whole",
 ) -> Iterator[Guard]:
     """Keep some axes of each leading operand, and of the results, from being sharded."""
-    if analysis.devices > 1 and any(operands) and not is_marked(node, marker):
+    if any(operands) and analysis.devices_sharing(node) > 1 and not is_marked(node, marker):
         yield Rewrite(node, partial(_constrained, operands, results, marker))
 
 
@@ -44,7 +44,7 @@ def whole_along(builder: Builder, value: Value, axes: Container[int]) -> Value:
     """Keep `axes` from being sharded, and leave the others to the partitioner."""
     is_open = [axis not in axes for axis in range(len(shape(value)))]
     module = enclosing_module(builder.point.block.owner.operation)
-    if any(op.operation.name == "sdy.mesh" for op in body(module)):
+    if uses_shardy(module):
         each = ", ".join("{?}" if free else "{}" for free in is_open)
         sharding = {"sharding": ir.Attribute.parse(f"#sdy.sharding<mesh<[]>, [{each}]>")}
         return builder.create("sdy.sharding_constraint", [value.type], [value], sharding).result

@@ -34,7 +34,7 @@ def _may_lose_zero_sign(node: Node, analysis: Analyses) -> bool:
 def _moved_across_shards(node: Node, analysis: Analyses) -> Iterator[Guard]:
     if analysis.may_be_partitioned and _may_lose_zero_sign(node, analysis):
         reads_state = node.kind in _READS and bool(analysis.facts[node.inputs[0]] & LOOP_STATE)
-        yield Rewrite(node, partial(_moved_as_bits, reads_state, analysis.devices))
+        yield Rewrite(node, partial(_moved_as_bits, reads_state, analysis.devices_sharing(node)))
 
 
 def _unit_axis_replicated(node: Node, analysis: Analyses) -> Iterator[Guard]:

@@ -101,6 +101,10 @@ def reachable(roots: Iterable[T], successors: Callable[[T], Iterable[T]]) -> lis
     return found
 
 
+def uses_shardy(module: ir.Module | ir.Operation) -> bool:
+    return any(op.operation.name == "sdy.mesh" for op in body(module.operation))
+
+
 def partitions(module: ir.Module) -> int:
     """How many devices a module runs on."""
     attributes = module.operation.attributes

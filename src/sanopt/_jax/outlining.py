@@ -10,6 +10,7 @@ from itertools import count
 from jaxlib.mlir import ir
 
 from sanopt._jax import markers
+from sanopt.passes.analysis.calls import PER_DEVICE, per_device_functions
 from sanopt.passes.analysis.graph import CALLED_FROM_UNGUARDED
 from sanopt.passes.ir.functions import declare, functions, outline_function, references_in
 
@@ -18,12 +19,17 @@ from sanopt.passes.ir.functions import declare, functions, outline_function, ref
 def outlined(module: ir.Module, name: str) -> Iterator[ir.Module]:
     """A module whose `main` is the function `name`. Edits to it return to `module` on exit."""
     originals, part = functions(module), outline_function(module, name)
-    functions(part)["main"].attributes[CALLED_FROM_UNGUARDED] = ir.UnitAttr.get()
+    marks = [CALLED_FROM_UNGUARDED] + [PER_DEVICE] * (
+        originals[name] in per_device_functions(module)
+    )
+    for mark in marks:
+        functions(part)["main"].attributes[mark] = ir.UnitAttr.get()
 
     yield part
 
     copies = functions(part)
-    del copies["main"].attributes[CALLED_FROM_UNGUARDED]
+    for mark in marks:
+        del copies["main"].attributes[mark]
     renamed = _fresh_names(copies, taken={*originals, *copies}) | {"main": name}
     for old_name, function in copies.items():
         declare(function, renamed[old_name], "private")

@@ -360,6 +360,18 @@ def test_windows_stay_whole_under_gspmd(name, request):
     assert not is_right(jax.jit, *case[1:])
 
 
+@pytest.mark.skipif(jax.__version_info__ >= (0, 11), reason="only Shardy is left")
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_gspmd_is_given_no_constraint_inside_a_shard_map(is_inside, request):
+    def add(a, i):
+        return a.at[i].add(a)
+
+    request.addfinalizer(partial(jax.config.update, "jax_use_shardy_partitioner", True))
+    jax.config.update("jax_use_shardy_partitioner", False)
+    fn = jax.jit(per_device(sanopt.jit(add))) if is_inside else sanopt.jit(per_device(add))
+    assert fn(sharded([1, 2, 3, 4]), IDS).tolist() == [2, 4, 7, 7]
+
+
 def test_a_symbolic_window_is_audited_and_guarded_once():
     pool = jax.jit(
         lambda x: lax.reduce_window(x, -inf, lax.max, [2], [2], "SAME") + jnp.cumsum(x)[0]
