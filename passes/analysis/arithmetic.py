@@ -29,11 +29,13 @@ _NEUTRAL = {
     "and": f.EXTREME | f.ONE,
 }
 # An integer op becomes a constant when either operand has this fact.
-_ABSORBING = {"multiply": f.ZERO, "and": f.ZERO, "or": f.ONE | f.EXTREME, "remainder": f.ONE}
-_ABSORBING["dot_general"] = f.ZERO
-_CANCELLING = frozenset(
-    {"subtract", "xor", "compare", "and", "or"}
-)  # Given the same integer twice.
+_ABSORBING = {
+    **dict.fromkeys(["multiply", "dot_general", "and"], f.ZERO),
+    "or": f.ONE | f.EXTREME,
+    "remainder": f.ONE,
+}
+# An integer op that may become a constant when its operands are the same.
+_CANCELLING = frozenset({"subtract", "xor", "compare", "and", "or"})
 # The op drops out in pairs, or when it would change nothing.
 _MAY_VANISH = frozenset({"abs", "negate", "not", "reduce_precision", "scatter"})
 _COMMUNICATING = kinds_with(Trait.COMMUNICATES)  # They drop out on one device.

@@ -33,17 +33,8 @@ class Node:
     """
 
     __slots__ = (
-        *(
-            "combined",
-            "combiner",
-            "hides",
-            "inputs",
-            "is_in_combiner",
-            "is_unknown",
-            "kind",
-            "lowers_to",
-        ),
-        *("floats", "op", "position", "_splat", "type", "users", "value"),
+        *("combined", "combiner", "floats", "hides", "inputs", "is_in_combiner", "is_unknown"),
+        *("kind", "lowers_to", "op", "position", "_splat", "type", "users", "value"),
     )
 
     def __init__(
@@ -62,7 +53,9 @@ class Node:
         self.combined: Sequence[Node] = ()  # What that body returns.
         self.lowers_to: tuple[str, ...] = (kind,)  # Its kind, then the ops that it may become.
         self.hides = 0  # The facts that a guard keeps from its users.
-        self.is_in_combiner = False  # A loop's state, where XLA:CPU unrolls every loop.
+        self.is_in_combiner = (
+            False  # It is the state of a loop in a reduction's or a scatter's body.
+        )
         self.is_unknown = False  # It is external, or an op that the table of ops lacks.
 
     @property

@@ -1,8 +1,12 @@
 """The idiom by which XLA is asked for one FP8 matmul: dequantise, scale, dot, clamp, quantise."""
 
 import math
+from functools import partial
+
+from jaxlib.mlir import ir
 
 from sanopt.passes.analysis.node import Node
+from sanopt.passes.ir.types import Value
 
 _SAME_NUMBERS = frozenset({"phi", "reshape", "transpose"})
 
@@ -19,19 +23,23 @@ def is_dequantised(operand: Node) -> bool:
 def is_clamped(operand: Node, limit: float) -> bool:
     """Whether `operand` has just been clamped to within `limit` of zero."""
     node, low, high = _source(operand), -math.inf, math.inf
+    number = partial(_number, list(operand.op.operands) if operand.op.name == "func.call" else [])
     if node.kind == "clamp":
-        low, high = _number(node.inputs[0]), _number(node.inputs[2])
+        low, high = number(node.inputs[0]), number(node.inputs[2])
     elif node.kind == "minimum":  # As `jnp.clip` writes it.
         for inner, bound in ((_source(x), y) for x, y in node.pairs):
             if inner.kind == "maximum":
-                low, high = max(-math.inf, *map(_number, inner.inputs)), _number(bound)
+                low, high = max(-math.inf, *map(number, inner.inputs)), number(bound)
     return -limit <= low <= high <= limit
 
 
-def _number(node: Node) -> float:
-    """NaN unless it is a constant, which may have been converted on its way."""
+def _number(passed: list[Value], node: Node) -> float:
+    """NaN unless it is a constant. Calls share a function, so take what this one has `passed`."""
     while (node := _source(node)).kind in ("broadcast_in_dim", "convert", "guard"):
         node = node.inputs[0]
+    if node.kind == "phi" and passed and isinstance(node.value, ir.BlockArgument):
+        own = passed[node.value.arg_number :][:1]
+        return next((_number([], each) for each in node.inputs if each.value in own), math.nan)
     return math.nan if node.splat is None else node.splat
 
 

@@ -90,7 +90,8 @@ def in_f32(builder: Builder, op: ir.Operation) -> list[Value]:
 def _ignored_algorithm(dot: Node, analysis: Analyses) -> Iterable[Guard]:
     formats = map(float_format, operand_precisions(dot.op))
     pairs = zip(dot.inputs, formats, strict=False)
-    if any(format and format.width < each.type.float_width for each, format in pairs):
+    narrows = any(format and format.width < each.type.float_width for each, format in pairs)
+    if narrows and not dot.type.is_complex:
         yield Rewrite(dot, _narrowed_first)
 
 

@@ -77,3 +77,16 @@ def test_a_long_program_gives_a_short_report():
     report = sanopt.audit(scope["long"], jax.ShapeDtypeStruct((4,), "f"), KEEP)
     assert len(report.findings) == 300
     assert len(str(report).splitlines()) < 40
+
+
+def test_a_value_clipped_to_an_fp8_format_is_not_said_to_saturate():
+    def families(*limits):
+        def quantised(x):
+            formats = zip(limits, [jnp.float8_e4m3fn, jnp.float8_e5m2], strict=True)
+            return x.sum(), [jnp.clip(x, -top, top).astype(dtype) for top, dtype in formats]
+
+        findings = sanopt.audit(quantised, jnp.ones(4)).findings
+        return {risk.family for each in findings for risk in each.risks}
+
+    assert "fp8_saturation" not in families(448.0, 57344.0)
+    assert "fp8_saturation" in families(57344.0, 448.0)

@@ -165,7 +165,8 @@ def _on_complex(kind, dtype, reading, *values):
         )
         near = reading.anything(near, ~is_tame)
     if kind == "multiply":  # Every formula takes a NaN to both parts, unless it meets an infinity.
-        near = np.where(np.isnan(values).any(0) & ~np.isinf(values).any(0), exact, near)
+        both = np.broadcast_arrays(*values)
+        near = np.where(np.isnan(both).any(0) & ~np.isinf(both).any(0), exact, near)
     return near
 
 
