@@ -5,7 +5,8 @@ from collections.abc import Container, Iterable
 
 from jaxlib.mlir import ir
 
-from sanopt.passes.ir.attributes import call_target, text_of
+from sanopt.passes.ir.attributes import text_of
+from sanopt.passes.ir.edits import users
 from sanopt.passes.ir.functions import (
     Symbols,
     ancestors,
@@ -14,7 +15,6 @@ from sanopt.passes.ir.functions import (
     reachable,
     uses_shardy,
 )
-from sanopt.passes.ir.walk import producer
 
 # On one of the `per_device_functions`, while it is lifted out of its module.
 PER_DEVICE = "sanopt.per_device"
@@ -34,7 +34,7 @@ def reached_from(symbols: Symbols, names: Iterable[str], ops: Container[str]) ->
 
 
 def per_device_functions(module: ir.Module) -> set[ir.Operation]:
-    """Those that run inside a `shard_map` over all devices, as it is written for GSPMD.
+    """Those that run inside a `shard_map`, as it is written for GSPMD.
 
     GSPMD aborts on a sharding constraint there. Shardy takes one.
     """
@@ -44,15 +44,14 @@ def per_device_functions(module: ir.Module) -> set[ir.Operation]:
     roots = (
         name
         for name, function in symbols.functions.items()
-        if PER_DEVICE in function.attributes or any(map(_takes_shards, symbols.calls.get(name, ())))
+        if PER_DEVICE in function.attributes or any(map(_gives_shards, symbols.calls.get(name, ())))
     )
     return reached_from(symbols, roots, ())
 
 
-def _takes_shards(call: ir.Operation) -> bool:
-    sources = filter(None, map(producer, call.operands))
-    splits = (op for op in sources if call_target(op) == "SPMDFullToShardShape")
-    return any(text_of(op.attributes["mhlo.sharding"]) == "{manual}" for op in splits)
+def _gives_shards(call: ir.Operation) -> bool:
+    shardings = (op.attributes.get("mhlo.sharding") for each in call.results for op in users(each))
+    return any(each is not None and "manual" in text_of(each) for each in shardings)
 
 
 def function_around(op: ir.Operation) -> ir.Operation:

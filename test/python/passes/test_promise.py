@@ -370,6 +370,8 @@ def test_gspmd_is_given_no_constraint_inside_a_shard_map(is_inside, request):
     jax.config.update("jax_use_shardy_partitioner", False)
     fn = jax.jit(per_device(sanopt.jit(add))) if is_inside else sanopt.jit(per_device(add))
     assert fn(sharded([1, 2, 3, 4]), IDS).tolist() == [2, 4, 7, 7]
+    without_inputs = per_device(lambda: add(jnp.ones(2), jnp.array([1, 1])))
+    assert sanopt.jit(without_inputs)().tolist() == [1, 3, 1, 3]
 
 
 def test_a_symbolic_window_is_audited_and_guarded_once():
