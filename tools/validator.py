@@ -77,8 +77,8 @@ def _parse_flags(words: Sequence[str]) -> Namespace:
     add("--hazards", action="store_true", help="in place of files, run each hazard's example")
     add("--reduce", metavar="OUT", help="shrink a FILE that differs; its inputs go to OUT.npz")
     flags = parser.parse_intermixed_args(words)
-    if flags.hazards and (flags.files or flags.inputs):
-        parser.error("--hazards takes no FILE or --inputs")
+    if flags.hazards and (flags.files or flags.inputs or flags.reduce):
+        parser.error("--hazards takes no FILE, --inputs or --reduce")
     if not (flags.hazards or flags.files):
         parser.error("give a FILE, or --hazards")
     if flags.reduce and len(flags.files) != 1:
@@ -144,9 +144,10 @@ class _Validator:
     def _reduce(self, module: ir.Module, report: Validation) -> None:
         from sanopt._validate.reducer import reduce_module  # It imports jax.
 
-        if self._outcome(report.verdict, report.stock_verdict) != "differs":
+        if (outcome := self._outcome(report.verdict, report.stock_verdict)) != "differs":
             hint = " with the guards; see --fail-on-stock" if report.differences else ""
-            print_diagnostics([f"sanopt: note: nothing to reduce, as no output differs{hint}"])
+            reason = f"no output differs{hint}" if outcome == "holds" else "it could not be checked"
+            print_diagnostics([f"sanopt: note: nothing to reduce, as {reason}"])
             return
         found = report.differences[0]  # One that breaks the promise, if there is any.
         stock = not found.guarded_differs

@@ -9,6 +9,7 @@ from jaxlib.mlir import ir
 from sanopt._audit.attribution import Attribution, Place, advice_for, library_frame
 from sanopt._audit.report import Audit, Finding, Risk, rank
 from sanopt.passes.hazard import Hazard
+from sanopt.passes.ir.diagnostics import SanoptError
 from sanopt.passes.ir.dynamic_windows import as_reduce_windows
 from sanopt.passes.ir.functions import nested_ops
 from sanopt.passes.ir.ops import Trait, kind_of, traits_of
@@ -36,6 +37,8 @@ def audit(
     """
     from sanopt._jax import stage  # The driver audits too, and must not import jax.
 
+    if not callable(fn):
+        raise SanoptError("audit takes a function; for a module, run `sanopt --audit FILE`")
     families = NanPreserving(only=_names(only), skip=_names(skip))
     return audit_modules([stage(fn, args, kwargs).module], families)
 

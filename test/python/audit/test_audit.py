@@ -3,6 +3,7 @@ import json
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 import sanopt
 from sanopt._audit import audit_modules
@@ -77,6 +78,11 @@ def test_a_long_program_gives_a_short_report():
     report = sanopt.audit(scope["long"], jax.ShapeDtypeStruct((4,), "f"), KEEP)
     assert len(report.findings) == 300
     assert len(str(report).splitlines()) < 40
+
+
+def test_a_module_is_sent_to_the_command():
+    with pytest.raises(sanopt.SanoptError, match="sanopt --audit"):
+        sanopt.audit("module {}")
 
 
 def test_a_value_clipped_to_an_fp8_format_is_not_said_to_saturate():

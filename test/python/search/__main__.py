@@ -26,7 +26,7 @@ _MOST_UNCHECKED = 0.1  # For each program that is checked.
 def _parse(argv):
     parser = argparse.ArgumentParser("python -m search", description=__doc__)
     add, mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("--seed", type=int, default=0)
+    add("--seed", type=int, default=0, help="it draws the types, shapes and operands")
     add("--minutes", type=float, default=1, help="how long to search")
     add("--programs", type=int, help="or else how far to enumerate")
     add("--space", nargs="+", default=[""], help=f"only those so prefixed, of: {', '.join(SPACES)}")
@@ -90,7 +90,7 @@ def _search(checker, programs, pipeline):
             counts["wrong unguarded"] += sum(bool(checker.confirmed(each, STOCK)) for each in alone)
             counts["also run unguarded"] += len(batch)
     print(f"jaxlib {jaxlib.__version__}, {checker.compiler.backend.note or checker.backend}")
-    print(f"passes: {pipeline}")
+    print(f"passes: {str(pipeline) or 'none'}")
     checked, faults = counts.pop("programs", 0), counts.pop("faults", 0)
     print(f"{checked} programs, {faults} faults")
     print(*(f"{name}: {total}" for name, total in (counts + checker.unchecked).items()), sep="\n")

@@ -94,6 +94,10 @@ def test_reducing_does_not_overwrite_the_input():
     assert "would overwrite" in done.stderr
 
 
+def test_a_file_that_could_not_be_checked_is_not_said_to_agree():
+    assert "as it could not be checked" in validate("opaque.mlir", "--reduce=small").stderr
+
+
 def test_a_reduced_module_still_differs_on_the_inputs_beside_it():
     assert "nothing to reduce" in validate("masked.mlir", "--trials=1", "--reduce=small").stderr
     assert not os.path.exists("small")
