@@ -102,7 +102,10 @@ class Reading:
 
     def signed(self, value):
         """`value`, for an op that can tell the sign of a NaN."""
-        return np.where(np.isnan(value), self.choose(abs(value), -abs(value)), value)
+        # Arithmetic gives its own NaNs one sign, so often only a few have the other.
+        share = self.rng.choice([0, 0.1, 0.5, 0.9, 1]) if self.rng else 0
+        is_negative = share and self.rng.random(np.shape(value)) < share
+        return np.where(np.isnan(value), np.where(is_negative, -abs(value), abs(value)), value)
 
 
 @cache
