@@ -16,7 +16,8 @@ from sanopt.passes.hazards.precision import in_f32
 from sanopt.passes.hazards.signed_zeros import AVOID_ZERO_DIVISORS
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.floats import format_named
-from sanopt.passes.ir.ops import Trait, kinds_with
+from sanopt.passes.ir.functions import ancestors
+from sanopt.passes.ir.ops import Trait, has, kinds_with
 from sanopt.passes.ir.types import Value, element
 from sanopt.passes.xla import Stage
 
@@ -30,6 +31,8 @@ def _saturated(node: Node, analysis: Analyses) -> Iterator[Guard]:
     is_mended = format == "f8E5M2" and analysis.target.is_since("0.12")
     if format not in _OVERFLOWS or is_mended or not analysis.accumulates:
         return
+    if any(has(op, Trait.REDUCES) for op in ancestors(node.op)):
+        return  # A collective's body must stay one op.
     if node.kind != "convert":
         yield Rewrite(node, in_f32)
         return

@@ -86,8 +86,8 @@ def test_rounding_returns_every_bf16():
 @pytest.mark.parametrize("passes", ["nan-preserving", "nan-preserving{platform=any}"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, jnp.bfloat16, np.complex64])
 @pytest.mark.parametrize(
-    "move",
-    [abs, lambda x: -x, lambda x: x * 1, lambda x: x.at[np.int32([0])].set(x[1])],
+    "move",  # A complex `x * 1` is no move: each part of the result reads both parts of `x`.
+    [abs, lambda x: -x, lambda x: x.real * 1, lambda x: x.at[np.int32([0])].set(x[1])],
 )
 def test_a_subnormal_that_is_only_moved_stays(move, dtype, passes):
     def fn(x):

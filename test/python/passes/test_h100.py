@@ -118,6 +118,16 @@ def test_collectives_are_not_regrouped(name):
     assert validate(fn, cancelling, cancelling) == ("holds", "differs")
 
 
+def test_a_sum_of_fp8_across_devices_still_compiles():
+    mesh, rows = jax.sharding.Mesh(jax.devices("cpu")[:2], "d"), jax.P("d")
+
+    @jax.shard_map(mesh=mesh, in_specs=rows, out_specs=rows)
+    def fn(x):
+        return lax.psum_scatter(x.sum(1).astype(jnp.float8_e4m3fn), "d", tiled=True)
+
+    assert validate(fn, np.ones((8, 4), "f")) == ("holds", "holds")
+
+
 def test_a_matmul_with_one_row_on_each_device_is_not_merged_with_a_sum():
     rows = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:2], "d"), jax.P("d"))
     a, w = jax.device_put(np.ones((2, 2), "f"), rows), np.float32([[3e38, -3e38]] * 2)

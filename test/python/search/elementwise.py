@@ -138,6 +138,10 @@ def on_floats(kind, dtype, reading, *values, function=None):
         exact = reading.choose(exact, 1 / rounded(np.sqrt(*values), dtype))
     wide = epsilon(F64 if dtype == F64 else F32)  # One step is computed in f32 at the least.
     wide = 2**-13 if dtype.itemsize == 1 else wide  # And fp8 is rounded by way of f16.
+    if kind == "chlo.asin":  # It is twice an angle, which may be subnormal.
+        exact = np.where(
+            abs(exact) < 2 * smallest_normal(dtype), reading.choose(exact, exact * 0), exact
+        )
     if Trait.EXPANDS in traits or kind in _IN_STEPS:
         scale = abs(exact) + 4 * (kind == "chlo.lgamma")  # Near its roots it is a difference.
         return reading.approximate(exact, max(_ULPS_OF_EXPANSION * wide, 2 * epsilon(dtype)), scale)
