@@ -149,13 +149,20 @@ class _Placer:
             for position in user.operand_numbers(operand):
                 value = operands[position]
                 if (key := (builder.point.block, value, by_zero)) not in hidden:
-                    hidden[key] = (
-                        self._emit(patterns.ADD_ZERO_TO_BITS, builder, value, operand.type)
-                        if by_zero
-                        else never_negate.emit(builder, value, self._shared)
-                    )
+                    if not by_zero:
+                        value = never_negate.emit(builder, value, self._shared)
+                    if by_zero or self._must_spread_bits(builder, operand):
+                        value = self._emit(patterns.ADD_ZERO_TO_BITS, builder, value, operand.type)
+                    hidden[key] = value
                 operands[position] = hidden[key]
         return len(hidden)
+
+    def _must_spread_bits(self, builder: Builder, operand: Node) -> bool:
+        """An older LLVM aborts on some broadcasts of an f16 vector, but not of its bits."""
+        is_at_risk = operand.type.element == "f16" and not self._target.is_since("0.12")
+        return (
+            is_at_risk and operand.splat is None and self._has_runtime_zero(builder, operand.type)
+        )
 
     def _fence(self, type: TypeInfo) -> Pattern:
         if type.float_width == 8:

@@ -188,6 +188,14 @@ def test_a_scalar_divisor_is_hidden_in_any_shape(shape, platform):
     assert (by_argument == 1).all()
 
 
+def test_a_hidden_broadcast_of_four_halves_compiles():
+    def fn(a, b, c, rows):
+        return jnp.where(b / (a / rows[..., None]) == c, np.float16(1), np.nan)
+
+    x = np.ones((1, 4, 6), np.float16)
+    assert (sanopt.jit(fn)(x, x, x, x[..., 0]) == 1).all()
+
+
 def test_a_sum_of_a_broadcast_stays_a_sum_along_a_short_axis():
     def total(a):
         return lax.reduce(jnp.broadcast_to(a, (3, 40)), np.float32(0), lax.add, [0])
