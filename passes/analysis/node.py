@@ -53,9 +53,7 @@ class Node:
         self.combined: Sequence[Node] = ()  # What that body returns.
         self.lowers_to: tuple[str, ...] = (kind,)  # Its kind, then the ops that it may become.
         self.hides = 0  # The facts that a guard keeps from its users.
-        self.is_in_combiner = (
-            False  # It is the state of a loop in a reduction's or a scatter's body.
-        )
+        self.is_in_combiner = False  # It is a loop's state, in a reduction's or a scatter's body.
         self.is_unknown = False  # It is external, or an op that the table of ops lacks.
 
     @property

@@ -10,13 +10,8 @@ from sanopt.passes.ir.ops import Trait, kinds_with
 _DEPTH = 4  # How many ops deep two expressions are compared.
 _MOST_STEPS, _MOST_PAIRS = 12, 100
 # These cancel in pairs, or pass their operand on.
-_REVERSIBLE = kinds_with(Trait.RESHAPES | Trait.IDENTITY) | {
-    "convert",
-    "negate",
-    "not",
-    "guard",
-    "phi",
-}
+_REVERSIBLE = kinds_with(Trait.RESHAPES | Trait.IDENTITY)
+_REVERSIBLE |= {"convert", "negate", "not", "guard", "phi"}
 _ENLARGING = ("broadcast_in_dim", "concatenate", "pad")
 _NEUTRAL = {"add": 0, "subtract": 0, "or": 0, "xor": 0, "multiply": 1, "divide": 1}
 _COMMUTATIVE = kinds_with(Trait.COMMUTATIVE)

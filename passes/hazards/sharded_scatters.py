@@ -38,7 +38,7 @@ def _split_updates(node: Node, analysis: Analyses) -> Iterator[Guard]:
 
 
 def _uneven_operand(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    """An older partitioner sends an update to the wrong row of it."""
+    """In uneven shards, an older partitioner sends an update to the wrong row."""
     whole, indexed = node.inputs[0].type, scatter_numbers(node.op).scattered_dims_to_operand_dims
     if whole.size <= _MOST_GATHERED and not analysis.target.is_since("0.12"):
         axes = [axis for axis in indexed if whole.shape[axis] % analysis.devices]
