@@ -72,7 +72,7 @@ def _beside_reduction(node: Node, analysis: Analyses) -> Iterable[Guard]:
 
 def _in_steps(node: Node, analysis: Analyses) -> Iterable[Guard]:
     """XLA spells a logistic with an exp. Rounded to a format with no Inf, that can be a NaN."""
-    if node.type.float_width < 16:
+    if node.type.float_width < 16 and not node.op.regions:
         return [Rewrite(node, in_f32)]
     return _widened(node, analysis)
 

@@ -31,6 +31,8 @@ def _saturated(node: Node, analysis: Analyses) -> Iterator[Guard]:
     is_mended = format == "f8E5M2" and analysis.target.is_since("0.12")
     if format not in _OVERFLOWS or is_mended or not analysis.accumulates:
         return
+    if node.op.regions or not (has(node.op, Trait.ELEMENTWISE) or "dot_general" in node.lowers_to):
+        return
     if any(has(op, Trait.REDUCES) for op in ancestors(node.op)):
         return  # A collective's body must stay one op.
     if node.kind != "convert":

@@ -188,6 +188,15 @@ def test_a_scalar_divisor_is_hidden_in_any_shape(shape, platform):
     assert (by_argument == 1).all()
 
 
+def test_fp8_scatters_and_windows_take_the_guards_for_any_target():
+    def fn(x):
+        alone = lax.reduce_window(x, x.dtype.type(0), lax.add, [1], [1], "VALID")
+        return x.at[jnp.array([0, 0])].add(alone), x.astype(np.float32).sum()
+
+    guarded = sanopt.jit(fn, passes="nan-preserving{platform=any}")
+    assert guarded(np.ones(2, jnp.float8_e4m3fn))[0].tolist() == [3, 1]
+
+
 def test_a_hidden_broadcast_of_four_halves_compiles():
     def fn(a, b, c, rows):
         return jnp.where(b / (a / rows[..., None]) == c, np.float16(1), np.nan)
