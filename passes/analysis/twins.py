@@ -40,8 +40,8 @@ def _may_merge(one: Node, other: Node, depth: int, tried: Iterator[int]) -> bool
     orders = [other.inputs, other.inputs[::-1]] if one.kind in _COMMUTATIVE else [other.inputs]
     return _settings(one) == _settings(other) and any(
         all(
-            _may_become_same(*pair, depth - 1, tried)
-            for pair in zip(one.inputs, order, strict=True)
+            a.type == b.type and _may_become_same(a, b, depth - 1, tried)
+            for a, b in zip(one.inputs, order, strict=True)
         )
         for order in orders
     )
