@@ -141,6 +141,19 @@ def _folded_to_iota(node: Node, analysis: Analyses) -> Iterator[Guard]:
         yield from (HideConstant(node, each, KNOWN) for each in known)
 
 
+def _negated_to_iota(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    """XLA adds the opposite of a constant that is subtracted, and -[0, -1] counts from -0.0."""
+    yield from _folded_to_iota(node, analysis)
+    value, table = node.pairs[0]
+    if (
+        analysis.facts[table] & NON_SPLAT
+        and analysis.zero_sign_matters(node)
+        and analysis.may_hold(table, FPClass.POSITIVE_ZERO)
+        and analysis.may_hold(value, FPClass.NEGATIVE_ZERO)
+    ):
+        yield HideConstant(node, table, KNOWN)
+
+
 def _counts_from_negative_zero(node: Node, analysis: Analyses) -> Iterator[Guard]:
     if not _is_read_vector(node, analysis):
         return
@@ -235,6 +248,7 @@ HAZARDS = [
         ),
         rules={
             **dict.fromkeys(COMPUTING | kinds_with(Trait.MOVES), _folded_to_iota),
+            "subtract": _negated_to_iota,
             "constant": _counts_from_negative_zero,
         },
     ),

@@ -97,6 +97,13 @@ def test_an_fp8_logistic_does_not_round_its_exp():
     assert result.tolist() == [0, 1]
 
 
+def test_a_table_that_is_subtracted_does_not_become_an_iota():
+    def fn(x):
+        return 1 / (x - lax.broadcast_in_dim(jnp.array(np.float16([0, -1])), x.shape, [0]))
+
+    assert validate(fn, np.full((2, 16), -0.0, np.float16)) == ("holds", "differs")
+
+
 def psum(x):
     return lax.psum(x, "d")
 
