@@ -23,7 +23,7 @@ from sanopt.passes.xla import Stage
 
 # The formats that Triton takes, and the test for a size that overflows each. Ties round to even.
 _OVERFLOWS = {"f8E4M3FN": ("GT", "464.0"), "f8E5M2": ("GE", "61440.0")}
-_OVERFLOWING = kinds_with(Trait.ELEMENTWISE) & kinds_with(Trait.ROUNDS) - {"map"} | {"dot_general"}
+_OVERFLOWING = kinds_with(Trait.ELEMENTWISE) & kinds_with(Trait.ROUNDS) | {"dot_general"}
 
 
 def _saturated(node: Node, analysis: Analyses) -> Iterator[Guard]:
