@@ -87,6 +87,7 @@ class _GraphBuilder:
         self._returned: dict[ir.Block, list[Node]] = defaultdict(list)
         self._bodies: dict[tuple[ir.Operation, str], ir.Block] = {}
         self._combiner_bodies: list[ir.Block] = []
+        self._has_loops = False
         self._special: dict[str, Callable[[ir.Operation, list[Node]], None]] = {
             "builtin.module": lambda op, inputs: None,
             "function": self._function,
@@ -123,7 +124,8 @@ class _GraphBuilder:
     def link(self) -> None:
         for link in self._links:
             link()
-        self._mark_loops_in_combiners()
+        if self._has_loops:
+            self._mark_loops_in_combiners()
         for argument in self._public:
             if argument.inputs:
                 argument.inputs.append(Node("phi", argument.type, [], argument.op, None))
@@ -132,7 +134,7 @@ class _GraphBuilder:
     def _mark_loops_in_combiners(self) -> None:
         for block in reachable(self._combiner_bodies, self._blocks_run_by):
             for state in map(self._by_value.__getitem__, block.arguments):
-                state.is_in_combiner = state.kind == "loop_carried"
+                state.is_unrolled = state.kind == "loop_carried"
 
     def _blocks_run_by(self, block: ir.Block) -> Iterator[ir.Block]:
         for op in (each.operation for each in block):
@@ -211,6 +213,7 @@ class _GraphBuilder:
         self._links.append(link)
 
     def _while(self, op: ir.Operation, inputs: list[Node]) -> None:
+        self._has_loops = True
         condition, body = (region.blocks[0] for region in op.regions)
         tested = self._each("phi", op, list(condition.arguments))
         carried = self._each("loop_carried", op, list(body.arguments))

@@ -172,8 +172,8 @@ def _loop_carried(node: Node, facts: Known) -> Facts:
 def seen_through_loop(carry: Node, facts: Known) -> tuple[Facts, Facts]:
     """Which facts of its first value, and which of its next one, a loop's state may show."""
     _, following, condition = carry.inputs
-    # XLA removes a loop of one trip, and XLA:CPU unrolls any that is in a combiner.
-    if facts[condition] & f.CONSTANT and (carry.is_in_combiner or not _runs_twice(condition)):
+    # XLA removes a loop of one trip.
+    if facts[condition] & f.CONSTANT and (carry.is_unrolled or not _runs_twice(condition)):
         return f.ANYTHING, f.ANYTHING
     # XLA counts the bytes that a trip touches, which an update in place keeps few.
     is_small = carry.type.size <= SMALL_LOOP_BYTES or not carry.type.is_static

@@ -8,6 +8,7 @@ from jaxlib.mlir import ir
 
 from sanopt.passes.ir.attributes import direction, dot_numbers, integer_list, member, real_number
 from sanopt.passes.ir.dynamic_windows import DYNAMIC_WINDOW
+from sanopt.passes.ir.ops import Trait, has, kind_of
 from sanopt.passes.ir.types import TypeInfo, Value
 
 _KEEPS_SPLAT = frozenset(
@@ -33,7 +34,7 @@ class Node:
     """
 
     __slots__ = (
-        *("combined", "combiner", "floats", "hides", "inputs", "is_in_combiner", "is_unknown"),
+        *("combined", "combiner", "floats", "hides", "inputs", "is_unknown", "is_unrolled"),
         *("kind", "lowers_to", "op", "position", "_splat", "type", "users", "value"),
     )
 
@@ -53,13 +54,19 @@ class Node:
         self.combined: Sequence[Node] = ()  # What that body returns.
         self.lowers_to: tuple[str, ...] = (kind,)  # Its kind, then the ops that it may become.
         self.hides = 0  # The facts that a guard keeps from its users.
-        self.is_in_combiner = False  # It is a loop's state, in a reduction's or a scatter's body.
+        self.is_unrolled = False  # It is the state of a loop in a combiner, which XLA:CPU unrolls.
         self.is_unknown = False  # It is external, or an op that the table of ops lacks.
 
     @property
     def is_argument(self) -> bool:
         """Whether this comes straight from outside the program."""
         return self.kind == "phi" and not self.inputs
+
+    @property
+    def is_in_combiner(self) -> bool:
+        """Whether its op stands in the body of a reduction, a scatter or a sort."""
+        parent = self.op.parent
+        return parent is not None and (has(parent, Trait.REDUCES) or kind_of(parent.name) == "sort")
 
     @property
     def pairs(self) -> tuple[tuple["Node", "Node"], ...]:

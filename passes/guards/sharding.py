@@ -10,7 +10,7 @@ from sanopt.passes.analysis.node import Node
 from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.functions import enclosing_module, uses_shardy
-from sanopt.passes.ir.types import Value, element, is_inexact, shape
+from sanopt.passes.ir.types import Value, is_inexact, shape
 
 
 def keep_whole(
@@ -38,9 +38,7 @@ def _constrained(
     def whole(value: Value, axes: Collection[int]) -> Value:
         if has_sign and is_inexact(value) and any(shape(value)[axis] == 1 for axis in axes):
             # One device holds it, and the others would add their zeros to a -0.0.
-            parts = builder.parts(value)
-            bits = [whole_along(builder, builder.bits(part), axes) for part in parts]
-            return builder.from_parts([builder.bitcast(x, element(parts[0])) for x in bits])
+            return builder.move_as_bits(lambda bits: whole_along(builder, bits, axes), value)
         return whole_along(builder, value, axes) if axes else value
 
     mark(copy := builder.copy(op, *map(whole, op.operands, operands)), marker)

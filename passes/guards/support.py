@@ -1,11 +1,10 @@
 """Whether a target takes a guard. XLA takes them all."""
 
-from sanopt.passes.analysis.node import Node
 from sanopt.passes.consumers import Consumer
 from sanopt.passes.guards.requests import Guard, HideConstant, NoGuard, Rewrite
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.functions import body, entry_function, nested_ops, outline_op
-from sanopt.passes.ir.ops import Trait, has, kind_of
+from sanopt.passes.ir.ops import kind_of
 from sanopt.passes.ir.types import TypeInfo
 
 
@@ -17,15 +16,10 @@ def can_place(guard: Guard, consumer: Consumer | None) -> bool:
     if isinstance(guard, HideConstant) and not consumer.can_hide_constants:
         return False
     node = guard.node if isinstance(guard, Rewrite) else guard.operand
-    if is_in_combiner(node) or not _takes(consumer, [each.type for each in (node, *node.inputs)]):
+    # The converters know a reduction or a sort by its body, and refuse one that is changed.
+    if node.is_in_combiner or not _takes(consumer, [each.type for each in (node, *node.inputs)]):
         return False
     return not isinstance(guard, Rewrite) or _takes_rewrite(consumer, guard)
-
-
-def is_in_combiner(node: Node) -> bool:
-    """The converters know a reduction or a sort by its body, and refuse one that is changed."""
-    parent = node.op.parent
-    return parent is not None and (has(parent, Trait.REDUCES) or kind_of(parent.name) == "sort")
 
 
 def _takes_rewrite(consumer: Consumer, rewrite: Rewrite) -> bool:

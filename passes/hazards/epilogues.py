@@ -41,7 +41,7 @@ HAZARDS = [
     Hazard(
         family="excess_precision",
         rewrite="narrow(dot(a, b)) + c -> narrow(dot(a, b) + c)",
-        effect="an overflow of the matmul vanishes; likewise in any type, with two ops after it",
+        effect="its overflow vanishes; likewise in any type with two ops after it, or after a conv",
         advice="ask for a wide result, with preferred_element_type",
         severity=Severity.MEDIUM,
         stage=Stage.GEMM,

@@ -14,7 +14,6 @@ from sanopt.passes.analysis.node import Node
 from sanopt.passes.analysis.softmax import softmax_axes
 from sanopt.passes.guards.patterns import unfolded_zero
 from sanopt.passes.guards.requests import Guard, HideConstant, NoGuard, Rewrite, is_marked, mark
-from sanopt.passes.guards.support import is_in_combiner
 from sanopt.passes.hazard import Example, Hazard, Rule, Severity, hide, hide_beside
 from sanopt.passes.hazards.signed_zeros import AVOID_ZERO_DIVISORS
 from sanopt.passes.ir.attributes import integer_list, member
@@ -139,7 +138,7 @@ def _on(kinds: Iterable[str], rule: Rule) -> dict[str, Rule]:
     chosen = frozenset(kinds)
 
     def own(node: Node, analysis: Analyses) -> Iterable[Guard]:
-        applies = node.kind in chosen and not (is_in_combiner(node) or _is_in_softmax(node))
+        applies = node.kind in chosen and not (node.is_in_combiner or _is_in_softmax(node))
         return rule(node, analysis) if applies else ()
 
     return dict.fromkeys(chosen, own)

@@ -154,7 +154,7 @@ HAZARDS = [
     Hazard(
         family="excess_precision",
         rewrite="narrow(f(x)), then g(widen(that)) -> g(f(x))",
-        effect="a chain of narrow ops runs in f32, with no rounding or overflow between them",
+        effect="a chain of narrow ops runs in f32, unrounded; an FP8 logistic rounds too often",
         advice=_ADVICE,
         severity=Severity.MEDIUM,
         stage=Stage.NORMALIZATION,

@@ -46,21 +46,22 @@ def _unit_axis_replicated(node: Node, analysis: Analyses) -> Iterator[Guard]:
 def _moved_as_bits(
     reads_state: bool, devices: int, builder: Builder, op: ir.Operation
 ) -> list[Value]:
-    """slice(x) -> float(slice(bits(x))), for each part of a complex number"""
-    floats = {x: builder.parts(x) for x in op.operands if is_inexact(x)}
-    parts = []
-    for number, part in enumerate(floats[op.operands[0]]):
-        operands = [builder.bits(floats[x][number]) if x in floats else x for x in op.operands]
-        result = with_element(op.result, element(operands[0]))
+    """slice(x) -> float(slice(bits(x)))"""
+    floats = [*dict.fromkeys(filter(is_inexact, op.operands))]
+
+    def move(*bits: Value) -> Value:
+        replaced = dict(zip(floats, bits, strict=True))
+        operands = [replaced.get(x, x) for x in op.operands]
+        result = with_element(op.result, element(bits[0]))
         moved: Value = builder.create(op.name, [result], operands, attributes_of(op)).result
         # Some devices would hold none of a shorter axis, and add their zeros when it is gathered.
         if devices > 1:
             short = [axis for axis, extent in enumerate(shape(moved)) if extent < devices]
             moved = whole_along(builder, moved, short)
-        if reads_state:  # Fused with an update of that state, it would convert it all on each trip.
-            moved = builder.elementwise("optimization_barrier", moved)
-        parts.append(builder.bitcast(moved, element(part)))
-    return [builder.from_parts(parts)]
+        # Fused with an update of that state, it would convert it all on each trip.
+        return builder.elementwise("optimization_barrier", moved) if reads_state else moved
+
+    return [builder.move_as_bits(move, *floats)]
 
 
 def _updated_across_shards(node: Node, analysis: Analyses) -> Iterator[Guard]:
@@ -95,11 +96,8 @@ def _with_new_unit_axes(builder: Builder, op: ir.Operation) -> list[Value]:
     position = -1 if op.regions else 1
     update = operands[position]
     kept = {axis: extent for axis, extent in enumerate(shape(update)) if extent != 1}
-    squeezed = [
-        builder.bitcast(builder.reshape(builder.bits(part), [*kept.values()]), element(part))
-        for part in builder.parts(update)
-    ]
-    operands[position] = builder.broadcast_like(update, builder.from_parts(squeezed), kept)
+    squeezed = builder.move_as_bits(lambda bits: builder.reshape(bits, [*kept.values()]), update)
+    operands[position] = builder.broadcast_like(update, squeezed, kept)
     return [mark(builder.copy(op, *operands), "unit_axes_gathered")]
 
 

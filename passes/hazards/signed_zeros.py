@@ -32,15 +32,18 @@ _NEGATIVE = FPClass.NEGATIVE | FPClass.NEGATIVE_ZERO
 
 def _added_zero(node: Node, analysis: Analyses) -> Iterator[Guard]:
     subtracts = "subtract" in node.lowers_to
+    changing_zero = FPClass.NEGATIVE_ZERO if subtracts else FPClass.POSITIVE_ZERO
     for value, zero in node.pairs[: 1 if subtracts else 2]:
-        changing_zero = FPClass.NEGATIVE_ZERO if subtracts else FPClass.POSITIVE_ZERO
         if (
             analysis.facts[zero] & (ZERO | PARTLY_KNOWN)
-            and analysis.zero_sign_matters(node)
+            and _may_keep_negative_zero(node, value, analysis)
             and analysis.may_hold(zero, changing_zero)
-            and analysis.may_hold(value, FPClass.NEGATIVE_ZERO)
         ):
             yield HideConstant(node, zero, KNOWN | PARTLY_KNOWN)
+
+
+def _may_keep_negative_zero(sum: Node, term: Node, analysis: Analyses) -> bool:
+    return analysis.zero_sign_matters(sum) and analysis.may_hold(term, FPClass.NEGATIVE_ZERO)
 
 
 def _extremum_of_zeros(node: Node, analysis: Analyses) -> Iterator[Guard]:
@@ -147,9 +150,8 @@ def _negated_to_iota(node: Node, analysis: Analyses) -> Iterator[Guard]:
     value, table = node.pairs[0]
     if (
         analysis.facts[table] & NON_SPLAT
-        and analysis.zero_sign_matters(node)
+        and _may_keep_negative_zero(node, value, analysis)
         and analysis.may_hold(table, FPClass.POSITIVE_ZERO)
-        and analysis.may_hold(value, FPClass.NEGATIVE_ZERO)
     ):
         yield HideConstant(node, table, KNOWN)
 

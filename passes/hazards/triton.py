@@ -16,7 +16,6 @@ from sanopt.passes.hazards.precision import in_f32
 from sanopt.passes.hazards.signed_zeros import AVOID_ZERO_DIVISORS
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.floats import format_named
-from sanopt.passes.ir.functions import ancestors
 from sanopt.passes.ir.ops import Trait, has, kinds_with
 from sanopt.passes.ir.types import Value, element
 from sanopt.passes.xla import Stage
@@ -33,7 +32,7 @@ def _saturated(node: Node, analysis: Analyses) -> Iterator[Guard]:
         return
     if node.op.regions or not (has(node.op, Trait.ELEMENTWISE) or "dot_general" in node.lowers_to):
         return
-    if any(has(op, Trait.REDUCES) for op in ancestors(node.op)):
+    if node.is_in_combiner:
         return  # A collective's body must stay one op.
     if node.kind != "convert":
         yield Rewrite(node, in_f32)

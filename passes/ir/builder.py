@@ -4,7 +4,7 @@ jaxlib's generated builders take four times as long for each op, and 30 ms to im
 """
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from math import prod
 from typing import Self, TypeAlias
 
@@ -176,6 +176,13 @@ class Builder:
             return parts[0]
         kind = ir.ComplexType.get(element(parts[0]))
         return self.op("complex", with_element(parts[0], kind), *parts)
+
+    def move_as_bits(self, move: Callable[..., Value], *values: Value) -> Value:
+        """move(x, y) -> float(move(bits(x), bits(y))), for each part of complex numbers"""
+        by_part = zip(*map(self.parts, values), strict=True)
+        return self.from_parts(
+            [self.bitcast(move(*map(self.bits, parts)), element(parts[0])) for parts in by_part]
+        )
 
     def from_real(self, value: Value, like: Value) -> Value:
         """`value` in the element type of `like`, in both parts if that is complex."""

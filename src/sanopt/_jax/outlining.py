@@ -10,18 +10,16 @@ from itertools import count
 from jaxlib.mlir import ir
 
 from sanopt._jax import markers
-from sanopt.passes.analysis.calls import PER_DEVICE, per_device_functions
+from sanopt.passes.analysis.calls import PER_DEVICE
 from sanopt.passes.analysis.graph import CALLED_FROM_UNGUARDED
 from sanopt.passes.ir.functions import declare, functions, outline_function, references_in
 
 
 @contextmanager
-def outlined(module: ir.Module, name: str) -> Iterator[ir.Module]:
+def outlined(module: ir.Module, name: str, *, is_per_device: bool) -> Iterator[ir.Module]:
     """A module whose `main` is the function `name`. Edits to it return to `module` on exit."""
     originals, part = functions(module), outline_function(module, name)
-    marks = [CALLED_FROM_UNGUARDED] + [PER_DEVICE] * (
-        originals[name] in per_device_functions(module)
-    )
+    marks = [CALLED_FROM_UNGUARDED] + [PER_DEVICE] * is_per_device
     for mark in marks:
         functions(part)["main"].attributes[mark] = ir.UnitAttr.get()
 

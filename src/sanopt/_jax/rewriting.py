@@ -12,6 +12,7 @@ from sanopt._jax import internals, markers
 from sanopt._jax.outlining import outlined
 from sanopt._pipeline import DEFAULT_PASSES, Pipeline
 from sanopt._pipeline.targets import aimed_at, note_guards, running, target_of
+from sanopt.passes.analysis.calls import per_device_functions
 from sanopt.passes.analysis.graph import CALLED_FROM_UNGUARDED
 from sanopt.passes.analysis.module import EXPORTED
 from sanopt.passes.guards.runtime_zero import hoist_runtime_zeros, sealed_functions
@@ -60,9 +61,10 @@ def _run(
     """Returns every pipeline that ran. Those in `covered` will run on all of this code anyway."""
     ran, parts = [], {name: own for name, own in _parts(module) if own not in covered}
     sealed = set(map(name_of, sealed_functions(module))) if parts else set()
+    per_device = set(map(name_of, per_device_functions(module))) if parts else set()
     for name, own in parts.items():
         inner = Target(target.platform) if name in sealed else target
-        with outlined(module, name) as part:
+        with outlined(module, name, is_per_device=name in per_device) as part:
             ran += _run(part, [own], [*covered, own], inner, adapt)
     if ran:
         passmanager.PassManager.parse("builtin.module(symbol-dce)").run(module.operation)
