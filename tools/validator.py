@@ -81,13 +81,24 @@ def _parse_flags(words: Sequence[str]) -> Namespace:
         parser.error("--hazards takes no FILE, --inputs or --reduce")
     if not (flags.hazards or flags.files):
         parser.error("give a FILE, or --hazards")
-    if flags.reduce and len(flags.files) != 1:
-        parser.error("--reduce takes one FILE")
-    if flags.reduce and Path(flags.reduce).resolve() == Path(flags.files[0]).resolve():
-        parser.error("--reduce would overwrite FILE; name another OUT")
-    if flags.reduce == "-":
-        parser.error("--reduce writes two files, so OUT cannot be stdout")
+    if flags.reduce is not None and (problem := _why_not_reduce(flags)):
+        parser.error(f"--reduce {problem}")
     return flags
+
+
+def _why_not_reduce(flags: Namespace) -> str | None:
+    """Asked first, since a reduction can take minutes."""
+    if len(flags.files) != 1:
+        return "takes one FILE"
+    if flags.reduce == "-":
+        return "writes two files, so OUT cannot be stdout"
+    if not flags.reduce or Path(flags.reduce).is_dir() or not Path(flags.reduce).parent.is_dir():
+        return f"needs a file's name in a folder that exists, not '{flags.reduce}'"
+    written = {Path(each).resolve() for each in (flags.reduce, f"{flags.reduce}.npz")}
+    lost = [
+        each for each in (*flags.files, flags.inputs) if each and Path(each).resolve() in written
+    ]
+    return f"would overwrite '{lost[0]}'; name another OUT" if lost else None
 
 
 class _Validator:

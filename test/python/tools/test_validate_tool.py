@@ -88,10 +88,18 @@ def test_a_missing_gpu_is_an_error():
     assert done.stderr == "sanopt: error: JAX finds no gpu device on this machine\n"
 
 
-def test_reducing_does_not_overwrite_the_input():
-    done = validate("masked.mlir", "--reduce=./masked.mlir", "--fail-on-stock")
-    assert done.returncode == 2
-    assert "would overwrite" in done.stderr
+@pytest.mark.parametrize(
+    ("out", "cause"),
+    [
+        ("./masked.mlir", "would overwrite 'masked.mlir'"),
+        ("args", "would overwrite 'args.npz'"),
+        *((each, "in a folder that exists") for each in ("", ".", "nowhere/small.mlir")),
+    ],
+)
+def test_a_bad_place_for_the_reduced_module_is_refused_at_once(out, cause):
+    done = validate("masked.mlir", "--inputs=args.npz", f"--reduce={out}", "--fail-on-stock")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
 
 
 def test_a_file_that_could_not_be_checked_is_not_said_to_agree():
