@@ -174,10 +174,13 @@ def _table(dtype: DType) -> _Table:
 
 
 def _compare(test: ArrayFunction, total_order: bool, *operands: Array) -> Any:
-    if total_order:  # As integers, negative floats run the wrong way.
-        bits = [each.view(np.int64) for each in operands]
-        operands = tuple(np.where(each < 0, each ^ np.iinfo(np.int64).max, each) for each in bits)
-    return test(*operands)
+    return test(*map(in_total_order, operands) if total_order else operands)
+
+
+def in_total_order(x: Array) -> Array:
+    """Integers that rank as the f64 `x` does. As plain bits, negative floats run the wrong way."""
+    bits = x.view(np.int64)
+    return np.where(bits < 0, bits ^ np.iinfo(np.int64).max, bits)
 
 
 def _bytes(value: Value) -> int:
