@@ -57,7 +57,8 @@ def _any_sum(reading, likeliest, terms, dtype, are_inexact=False):
     survivors = np.where(reading.rng.random(terms.shape) < 0.5, finite, 0).sum(-1)
     near = exact + slack * reading.rng.uniform(-1, 1, exact.shape) / np.maximum(count, 1)
     within = [np.clip(each, low, high) for each in (0.0, survivors, near, finite.max(-1))]
-    result = np.where(slack, reading.choose(exact, low, high, *within), likeliest)
+    in_turn = np.cumsum(finite.astype(dtype), -1, dtype)[..., -1:].astype(finite.dtype).sum(-1)
+    result = np.where(slack, reading.choose(exact, low, high, in_turn, *within), likeliest)
     up, down = (
         np.where(np.isfinite(rounded(part + slack * np.sign(part), dtype)), 0, part * np.inf)
         for part in (gains, losses)

@@ -55,9 +55,11 @@ def _extend(kind, draw, x):
         return _compiled(kind, x.type.sized(values[0].shape))(values)[0].astype(float)
 
     def meaning(reading, *values):
-        """XLA:CPU flushes a subnormal result of small operands, which another compiler may keep."""
-        result = on_floats(kind, x.dtype, reading, *values, function=exact)
+        """XLA:CPU flushes subnormal operands and results, which another compiler may keep."""
         tiny = smallest_normal(x.dtype)
+        normal = (np.where((v != 0) & (abs(v) < tiny), np.copysign(tiny, v), v) for v in values)
+        values = list(map(reading.choose, values, normal))
+        result = on_floats(kind, x.dtype, reading, *values, function=exact)
         is_small = reduce(np.logical_or, ((v != 0) & (abs(v) < tiny**0.5) for v in values))
         kept = reading.choose(result, np.copysign(tiny / 2, result))
         return np.where(is_small & (result == 0), kept, result)
