@@ -16,6 +16,7 @@ class Stage(StrEnum):
     COLLECTIVES = "collectives"  # xla/service/spmd/, and the library that the runtime calls
     YNNPACK = "YNNPACK fusion"  # xla/backends/cpu/transforms/library_rewriter.cc
     GEMM = "cuBLASLt rewriter"  # xla/backends/gpu/transforms/gemm_rewriter.cc
+    TOP_K = "top-k specializer"  # xla/backends/gpu/transforms/topk_specializer.cc
     CODEGEN = "code generation"  # xla/codegen/, and LLVM
     CONVERTER = "converter"  # Not XLA: the passes of IREE, LiteRT or Core ML.
     KERNEL = "kernel"  # Not XLA: one op of LiteRT that is wrong alone.
@@ -29,6 +30,11 @@ YNN_FLOATS = ("bf16", "f32", "f64")
 # The most bytes that a tile of Triton's matmul takes from one row of an operand: what an H100's
 # shared memory holds for the least output tile. xla/service/gpu/autotuning/dot_search_space.cc
 TRITON_ROW_BYTES = 8192
+
+# XLA:GPU has a top-k kernel of its own for rows this long, of these types.
+# xla/backends/gpu/transforms/topk_specializer.cc
+TOP_K_KERNEL_MIN_ROW = 1024
+TOP_K_KERNEL_FLOATS = ("bf16", "f32")
 
 # XLA:CPU compiles a loop that touches fewer bytes than this as one function, in which LLVM may fuse
 # ops of different trips. We count elements, which errs on the safe side.

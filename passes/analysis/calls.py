@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable
 
 from jaxlib.mlir import ir
 
-from sanopt.passes.ir.attributes import text_of
+from sanopt.passes.ir.attributes import call_target, text_of
 from sanopt.passes.ir.edits import users
 from sanopt.passes.ir.functions import (
     Symbols,
@@ -15,6 +15,7 @@ from sanopt.passes.ir.functions import (
     reachable,
     uses_shardy,
 )
+from sanopt.passes.ir.walk import producer
 
 # On one of the `per_device_functions`, while it is lifted out of its module.
 PER_DEVICE = "sanopt.per_device"
@@ -44,13 +45,18 @@ def per_device_functions(module: ir.Module) -> set[ir.Operation]:
     roots = (
         name
         for name, function in symbols.functions.items()
-        if PER_DEVICE in function.attributes or any(map(_gives_shards, symbols.calls.get(name, ())))
+        if PER_DEVICE in function.attributes
+        or any(map(_works_on_shards, symbols.calls.get(name, ())))
     )
     return reached_from(symbols, roots, ())
 
 
-def _gives_shards(call: ir.Operation) -> bool:
-    shardings = (op.attributes.get("mhlo.sharding") for each in call.results for op in users(each))
+def _works_on_shards(call: ir.Operation) -> bool:
+    """A `shard_map` may lack arguments or results, so both sides are read."""
+    before = filter(None, map(producer, call.operands))
+    splits = (op for op in before if call_target(op) == "SPMDFullToShardShape")
+    after = (op for each in call.results for op in users(each))
+    shardings = (op.attributes.get("mhlo.sharding") for op in (*splits, *after))
     return any(each is not None and "manual" in text_of(each) for each in shardings)
 
 

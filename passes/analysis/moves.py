@@ -104,6 +104,8 @@ def _assemble(node: Node, facts: Known) -> Facts:
             found |= facts[piece]
         elif facts[piece] & (f.KNOWN | f.BROADCAST) or node.kind == "pad":
             found |= f.PARTLY_KNOWN
+    if node.kind == "concatenate":  # Slices may cancel it, and leave a state that never changes.
+        found |= phi(node, facts) & f.LOOP_STATE
     if node.kind in ("pad", "dynamic_pad"):
         found |= facts[pieces[0]] & f.BROADCAST  # XLA pads first, and broadcasts afterwards.
         if _may_cut(node):  # Then the filling may be all that is left.

@@ -6,7 +6,7 @@ from functools import partial
 from jaxlib.mlir import ir
 
 from sanopt.passes.analysis.node import Node
-from sanopt.passes.ir.types import Value
+from sanopt.passes.ir.functions import callee_of, name_of
 
 _SAME_NUMBERS = frozenset({"phi", "reshape", "transpose"})
 
@@ -23,7 +23,7 @@ def is_dequantised(operand: Node) -> bool:
 def is_clamped(operand: Node, limit: float) -> bool:
     """Whether `operand` has just been clamped to within `limit` of zero."""
     node, low, high = _source(operand), -math.inf, math.inf
-    number = partial(_number, list(operand.op.operands) if operand.op.name == "func.call" else [])
+    number = partial(_number, operand.op if operand.op.name == "func.call" else None)
     if node.kind == "clamp":
         low, high = number(node.inputs[0]), number(node.inputs[2])
     elif node.kind == "minimum":  # As `jnp.clip` writes it.
@@ -33,13 +33,14 @@ def is_clamped(operand: Node, limit: float) -> bool:
     return -limit <= low <= high <= limit
 
 
-def _number(passed: list[Value], node: Node) -> float:
-    """NaN unless it is a constant. Calls share a function, so take what this one has `passed`."""
+def _number(call: ir.Operation | None, node: Node) -> float:
+    """NaN unless it is a constant. Calls share a function, so take what this `call` passes."""
     while (node := _source(node)).kind in ("broadcast_in_dim", "convert", "guard"):
         node = node.inputs[0]
-    if node.kind == "phi" and passed and isinstance(node.value, ir.BlockArgument):
-        own = passed[node.value.arg_number :][:1]
-        return next((_number([], each) for each in node.inputs if each.value in own), math.nan)
+    is_of_callee = call and node.op.name == "func.func" and name_of(node.op) == callee_of(call)
+    if call and is_of_callee and isinstance(node.value, ir.BlockArgument):
+        passed = call.operands[node.value.arg_number]
+        return next((_number(None, x) for x in node.inputs if x.value == passed), math.nan)
     return math.nan if node.splat is None else node.splat
 
 

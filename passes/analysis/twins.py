@@ -37,6 +37,8 @@ def _may_merge(one: Node, other: Node, depth: int, tried: Iterator[int]) -> bool
         return False
     if one.is_argument or one.kind in ("element", "external") or not depth:
         return False
+    if one.kind == "loop_carried" and one.op == other.op:  # XLA keeps one counter for a loop.
+        return True
     orders = [other.inputs, other.inputs[::-1]] if one.kind in _COMMUTATIVE else [other.inputs]
     return _settings(one) == _settings(other) and any(
         all(

@@ -14,14 +14,14 @@ _CONVOLVED = f.made_by("convolution")
 
 
 def _after_matmul(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    """In f32 the first step of an epilogue rounds as the op would, so only a second one matters."""
+    """In f32 a first add rounds as the op would, so only a second one matters."""
     for operand, other in node.pairs:
         beside = analysis.facts[other]
         if node.kind == "add" or beside & f.BROADCAST or other.type.may_be_single:
             merged = f.SCALED_MATMUL | (f.BIASED_MATMUL if node.kind == "add" else 0)
-            # With a factor of zero, a library need not compute the matmul at all.
-            is_skipped = node.kind == "multiply" and beside & f.ZERO
-            merged |= f.MATMUL if operand.type.float_width < 32 or is_skipped else 0
+            # A library may scale each partial sum, and for a factor of zero need compute none.
+            is_factor = node.kind != "add" and beside & f.CONSTANT
+            merged |= f.MATMUL if operand.type.float_width < 32 or is_factor else 0
             yield from hide([operand], merged, analysis)
 
 
@@ -41,7 +41,7 @@ HAZARDS = [
     Hazard(
         family="excess_precision",
         rewrite="narrow(dot(a, b)) + c -> narrow(dot(a, b) + c)",
-        effect="its overflow vanishes; likewise in any type with two ops after it, or after a conv",
+        effect="its overflow vanishes; likewise in any type with a factor, a second op or a conv",
         advice="ask for a wide result, with preferred_element_type",
         severity=Severity.MEDIUM,
         stage=Stage.GEMM,

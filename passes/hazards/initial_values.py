@@ -13,6 +13,7 @@ from sanopt.passes.guards.requests import Guard, HideConstant, Rewrite, is_marke
 from sanopt.passes.hazard import Example, Hazard, Severity, hide
 from sanopt.passes.ir.attributes import integer_list, integers
 from sanopt.passes.ir.builder import Builder
+from sanopt.passes.ir.dynamic_windows import DYNAMIC_WINDOW
 from sanopt.passes.ir.edits import end_with
 from sanopt.passes.ir.functions import body
 from sanopt.passes.ir.types import TypeInfo, Value, element, is_inexact, shape
@@ -42,9 +43,8 @@ def _identities(combiner: str, type: TypeInfo) -> tuple[float, ...]:
 def _initial_value(node: Node, analysis: Analyses) -> Iterator[Guard]:
     if not node.combiner or not node.type.element[:1].isalpha() or starts_from_identity(node):
         return
-    # A window's padding holds the initial value too, so there it cannot be taken out.
     is_window = node.kind == "reduce_window"
-    if node.combiner in _IDEMPOTENT or (node.combiner in ("add", "multiply") and not is_window):
+    if node.combiner in _IDEMPOTENT or (node.combiner in ("add", "multiply") and not _pads(node)):
         yield Rewrite(node, partial(_combined_afterwards, node.combiner))
     elif all(extent == 1 for extent in node.reduced_extents):
         if is_window and node.type.shape:  # XLA makes the map itself.
@@ -53,6 +53,12 @@ def _initial_value(node: Node, analysis: Analyses) -> Iterator[Guard]:
             yield Rewrite(node, _as_map)
     elif node.may_have_one_term and node.value and not is_window:
         yield Rewrite(node, _combined_if_alone)
+
+
+def _pads(node: Node) -> bool:
+    """A window's padding and holes hold the initial value too, so it cannot be taken out."""
+    has_holes = max(node.integers("base_dilations"), default=1) > 1
+    return has_holes or any(node.integers("padding")) or DYNAMIC_WINDOW in node.op.attributes
 
 
 def _combined_afterwards(combiner: str, builder: Builder, op: ir.Operation) -> list[Value]:

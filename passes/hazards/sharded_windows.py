@@ -42,9 +42,11 @@ def _selection(node: Node, analysis: Analyses) -> Iterator[Guard]:
     return keep_whole(node, analysis, [axes, axes], results=axes)
 
 
-def _dilated(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    """It can read past the edge of a shard that has holes."""
+def _window(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    """It can read past a shard with holes, and on GPU splits a window that spans its axis."""
+    lengths = zip(node.integers("window_dimensions"), node.inputs[0].type.shape, strict=False)
     axes = {axis for axis, each in enumerate(node.integers("base_dilations")) if each > 1}
+    axes |= {axis for axis, (window, extent) in enumerate(lengths) if window >= extent > 1}
     return keep_whole(node, analysis, [axes] * len(node.op.results), results=axes)
 
 
@@ -74,7 +76,7 @@ HAZARDS = [
         rules={
             "convolution": _convolution,
             "select_and_scatter": _selection,
-            "reduce_window": _dilated,
+            "reduce_window": _window,
             "reduce": _long_body,
         },
     )

@@ -87,6 +87,8 @@ def _sum_from_zero(node: Node, analysis: Analyses) -> Iterator[Guard]:
             yield from hide([terms], made_by("negate") | SCALED, analysis)
             if _is_restarted(node, analysis):
                 yield Rewrite(node, negative_if_all_are)
+            elif analysis.facts[start] & ZERO and analysis.target.platform != "cpu":
+                yield HideConstant(node, start, KNOWN)  # Or a one-hot sum becomes a gather.
         elif analysis.facts[start] & ZERO and analysis.may_hold(terms, _NEGATIVE):
             yield corrected
 

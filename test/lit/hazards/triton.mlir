@@ -20,6 +20,28 @@ func.func @a_clamped_value_stays(%a: tensor<4xf32>) -> tensor<4xf8E4M3FN> {
   return %r : tensor<4xf8E4M3FN>
 }
 
+// CHECK-LABEL: func.func @bounds_that_are_doubled_on_the_way(
+// CHECK: sanopt.overflow_kept
+func.func @bounds_that_are_doubled_on_the_way(%a: tensor<f32>) -> (tensor<f8E4M3FN>, tensor<f32>) {
+  %low = stablehlo.constant dense<-448.0> : tensor<f32>
+  %high = stablehlo.constant dense<448.0> : tensor<f32>
+  %tight = call @clip(%a, %low, %high) : (tensor<f32>, tensor<f32>, tensor<f32>) -> tensor<f32>
+  %loose = call @clip_to_twice(%a, %low, %high) : (tensor<f32>, tensor<f32>, tensor<f32>) -> tensor<f32>
+  %r = stablehlo.convert %loose : (tensor<f32>) -> tensor<f8E4M3FN>
+  return %r, %tight : tensor<f8E4M3FN>, tensor<f32>
+}
+// CHECK-LABEL: func.func private @clip_to_twice(
+func.func private @clip_to_twice(%a: tensor<f32>, %low: tensor<f32>, %high: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.add %low, %low : tensor<f32>
+  %1 = stablehlo.add %high, %high : tensor<f32>
+  %r = call @clip(%a, %0, %1) : (tensor<f32>, tensor<f32>, tensor<f32>) -> tensor<f32>
+  return %r : tensor<f32>
+}
+func.func private @clip(%a: tensor<f32>, %low: tensor<f32>, %high: tensor<f32>) -> tensor<f32> {
+  %r = stablehlo.clamp %low, %a, %high : tensor<f32>
+  return %r : tensor<f32>
+}
+
 // CHECK-LABEL: func.func @after_a_short_dot(
 // CHECK: stablehlo.dot_general
 // CHECK: %[[FENCED:.*]] = stablehlo.select

@@ -51,7 +51,8 @@ def test_the_guards_hold_in_a_file_and_inside_jax(hazard):
 
     assert holds(in_a_file.guarded(GUARDS))
     assert holds(in_jax.guarded(GUARDS))
-    is_seen = Target("gpu", jax.__version__).is_since(hazard.first_seen_in or "0")
+    target = Target("gpu", jax.__version__)
+    is_seen = target.is_since(hazard.first_seen_in or "0") and hazard.affects(target)
     if hazard.platform == "gpu" and hazard.stage is not Stage.CODEGEN and is_seen:
         assert not holds(in_a_file.stock)
 
@@ -143,6 +144,7 @@ def test_a_matmul_with_one_row_on_each_device_is_not_merged_with_a_sum():
 
 EPILOGUES = {
     "a residual after the bias": (lambda a, w, b, r: a @ w + b + r, 3e38 / 64),
+    "a factor below one": (lambda a, w, b, r: a @ w / 4, 3e38 / 32),
     "a factor of zero": (lambda a, w, b, r: a @ w * 0, np.nan),
 }
 
@@ -152,6 +154,47 @@ def test_an_f32_epilogue_is_not_regrouped(name):
     fn, first = EPILOGUES[name]
     a, w, b, r = (np.full((64, 64), each, np.float32) for each in (first, 1, 3e38, -3e38))
     assert validate(fn, a, w, b[0], r) == ("holds", "differs")
+
+
+def test_two_counters_of_a_loop_do_not_cancel():
+    def step(state):
+        i, j, x = state
+        return i + 1, j + 1, 1 / (x + (i - j).astype(x.dtype))
+
+    def count(x, n):
+        return lax.while_loop(lambda state: state[0] < n, step, (0, 0, x))[2]
+
+    assert validate(count, np.full(4, -0.0, "f"), 1)[0] == "holds"
+
+
+def test_a_one_hot_sum_keeps_its_zero_terms():
+    def picked(i, x, start):
+        terms = jnp.where(i[:, None] == lax.broadcasted_iota(i.dtype, x.shape, 1), x, 0)
+        return 1 / lax.reduce(terms, start, lax.add, [1])
+
+    zeros = np.full((4, 128), -0.0, "f")
+    assert validate(picked, np.zeros(4, "i"), zeros, zeros[0, 0])[0] == "holds"
+
+
+def test_a_max_pooling_over_a_sharded_axis_is_not_left_to_a_collective():
+    rows = jax.NamedSharding(jax.sharding.Mesh(h100.devices(2), "d"), jax.P("d"))
+    x = jax.ShapeDtypeStruct((4, 16), "f", sharding=rows)
+
+    def reduces_across_devices(jit):
+        pool = jit(lambda x: lax.reduce_window(x, -np.inf, lax.max, (4, 1), (1, 1), "VALID"))
+        return "all-reduce" in pool.lower(x).compile().as_text()
+
+    assert reduces_across_devices(jax.jit)
+    assert not reduces_across_devices(sanopt.jit)
+
+
+@pytest.mark.parametrize("is_descending", [False, True])
+def test_a_large_sort_is_computed_as_its_library_documents(is_descending):
+    def first_places(x):
+        return 1 / x[jnp.argsort(x, descending=is_descending)]
+
+    x = np.random.default_rng(0).choice(np.float32([np.nan, np.inf, 1, 0, -0.0, -1]), 2**17)
+    assert validate(first_places, x) == ("holds", "holds")
 
 
 def test_a_device_that_is_sent_nothing_is_scaled_afterwards():

@@ -159,6 +159,10 @@ KNOWN_ZEROS = {
     "piece": lambda i: jnp.concatenate([i, i + 1])[:4] - i,
     "top_of_one": lambda i: lax.top_k(i[:, None], 1)[1][:, 0],
 }
+UNCHANGED = {
+    "stacked": lambda state, x: jnp.stack([state, x])[0],
+    "rolled_back": lambda state, x: jnp.roll(jnp.roll(state, 1), -1),
+}
 INFINITE_KERNEL = [full((2, 4, 16), 1), full((4, 4, 3), inf)]
 IDS = sharded([0, 1, 1, 0], i32)
 TABLE = array([41, 82, 164, 328])
@@ -304,6 +308,8 @@ CASES = [
     ("complex_over_one", lambda z: (z / jnp.ones_like(z)).real, [np.full(2, complex(2, nan), np.complex64)], "N"),
     ("complex_dot_with_one", lambda z: (z @ jnp.ones((1, 1), z.dtype)).real, [np.full((2, 1), complex(2, nan), np.complex64)], "N"),
     *((f"known_integer_{name}", lambda x, i, zero=zero: 1 / (x + zero(i).astype(f32)), [full(4, -0.0), full(4, 5, i32)], "+") for name, zero in KNOWN_ZEROS.items()),
+    ("init_of_a_window_over_pieces", lambda x, i: lax.with_sharding_constraint(lax.reduce_window(x, i, lax.add, (2, 1), (1, 1), "VALID"), NamedSharding(MESH, PartitionSpec(None, "d"))), [sharded(np.ones((2, 16))), f32(nan)], "N"),
+    *((f"invariant_state_{name}", lambda x, n, same=same: lax.fori_loop(0, n, lambda _, s: (same(*s), 1 / (x / s[0] - 1)), (jnp.full(4, 41.0), x))[1], [full(4, 41), 3], "+") for name, same in UNCHANGED.items()),
     ("init_large_max", lambda x, i: lax.reduce(x, i, lax.max, [0]), [full((1, 8192), 1), f32(nan)], "N"),
     ("init_integer_max", lambda x: 1 / lax.reduce(x, i32(0), lax.max, [0]).astype(f32), [array([-1], i32)], "+"),
 ]
@@ -372,6 +378,25 @@ def test_gspmd_is_given_no_constraint_inside_a_shard_map(is_inside, request):
     assert fn(sharded([1, 2, 3, 4]), IDS).tolist() == [2, 4, 7, 7]
     without_inputs = per_device(lambda: add(jnp.ones(2), jnp.array([1, 1])))
     assert sanopt.jit(without_inputs)().tolist() == [1, 3, 1, 3]
+    seen = []
+    without_results = per_device(lambda a, i: jax.debug.callback(seen.extend, add(a, i)))
+    sanopt.jit(without_results)(sharded([1, 2, 3, 4]), IDS)
+    jax.effects_barrier()
+    assert sorted(seen) == [2, 4, 7, 7]
+
+
+@pytest.mark.parametrize("dtype", [f32, bf16])
+def test_the_keys_of_a_top_k_keep_its_order_and_its_values(dtype):
+    every_bf16 = np.random.default_rng(0).permutation(2**16).astype(np.uint16).view(bf16)
+    is_flushed = np.isin(every_bf16.view(np.uint16) & 0x7FFF, [1, 2])
+    x = every_bf16[~is_flushed].astype(dtype)
+    top = partial(lax.top_k, k=len(x))
+    guarded = sanopt.jit(top, passes="nan-preserving{platform=any}")
+    assert "sanopt.on_keys" in guarded.lower(x).as_text()
+    (values, indices), (expected, _) = guarded(x), jax.jit(top)(x)
+    for found in values, x[indices]:
+        np.testing.assert_array_equal(f32(found), f32(expected))
+        np.testing.assert_array_equal(np.signbit(found), np.signbit(expected))
 
 
 def test_a_symbolic_window_is_audited_and_guarded_once():

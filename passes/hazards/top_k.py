@@ -1,0 +1,86 @@
+"""XLA:GPU's top-k kernel compares with `>`, where the op asks for the total order."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+from jaxlib.mlir import ir
+
+from sanopt.passes.analysis.fp_class import FPClass
+from sanopt.passes.analysis.module import Analyses
+from sanopt.passes.analysis.node import Node
+from sanopt.passes.guards.patterns import with_a_wall_after
+from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
+from sanopt.passes.hazard import Example, Hazard, Severity
+from sanopt.passes.ir.builder import Builder
+from sanopt.passes.ir.floats import format_named
+from sanopt.passes.ir.types import Value, element
+from sanopt.passes.xla import TOP_K_KERNEL_FLOATS, TOP_K_KERNEL_MIN_ROW, Stage
+
+
+def _may_be_misplaced(rows: Node, analysis: Analyses) -> bool:
+    return (
+        rows.type.element in TOP_K_KERNEL_FLOATS
+        and rows.type.shape[-1] >= TOP_K_KERNEL_MIN_ROW
+        and analysis.may_hold(rows, FPClass.NAN | FPClass.NEGATIVE_ZERO)
+    )
+
+
+def _top_k(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    if _may_be_misplaced(node.inputs[0], analysis) and not is_marked(node, "on_keys"):
+        yield Rewrite(node, partial(_on_keys, analysis.zero_sign_matters(node)))
+
+
+def _sort(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    """XLA makes a top-k of a sort by one comparison, and a slice."""
+    test = node.combined[0]
+    is_plain = test.kind == "compare" and all(each.kind == "element" for each in test.inputs)
+    if is_plain and _may_be_misplaced(node.inputs[0], analysis) and not is_marked(node, "walled"):
+        yield Rewrite(node, with_a_wall_after)
+
+
+def _on_keys(has_sign: bool, builder: Builder, op: ir.Operation) -> list[Value]:
+    """top_k(x) -> decode(top_k(key(x))), where `>` puts the keys in the total order of x
+
+    Integer keys would lose the kernel, so they are floats. Each size moves down by one place, which
+    frees the infinity for NaN, and zero takes the least subnormal's. The two least become zero.
+    """
+    kind = element(op.operands[0])
+    format = format_named(str(kind))
+    infinity, bits_of = format.bits(math.inf), builder.bits if has_sign else builder.bits_for_test
+
+    def sign_and_size(value: Value) -> tuple[Value, Value]:
+        bits = bits_of(value)
+        sign = builder.elementwise("and", bits, format.literal(-0.0))
+        return sign, builder.elementwise("xor", bits, sign)
+
+    def joined(sign: Value, size: Value) -> Value:
+        return builder.bitcast(builder.elementwise("or", sign, size), kind)
+
+    sign, size = sign_and_size(op.operands[0])
+    size = builder.elementwise("maximum", builder.elementwise("subtract", size, 1), 1)
+    top = builder.copy(op, joined(sign, builder.elementwise("minimum", size, infinity)))
+    sign, key = sign_and_size(mark(top, "on_keys"))
+    size = builder.select(builder.compare("NE", key, 1), builder.elementwise("add", key, 1), 0)
+    size = builder.select(builder.compare("NE", key, infinity), size, format.bits(math.nan))
+    return [joined(sign, size), top.results[1]]
+
+
+HAZARDS = [
+    Hazard(
+        family="minmax",
+        rewrite="top_k(x) -> XLA:GPU's kernel, which compares with >",
+        effect="in a long row, a NaN is lost or displaces numbers, and -0.0 ties with 0.0",
+        advice="test for NaN by name, with jnp.isnan(x).any(), or replace it first",
+        severity=Severity.MEDIUM,
+        stage=Stage.TOP_K,
+        example=Example(
+            "1 / lax.top_k(x, 1)[0]",
+            gives="inf",
+            x="where(arange(1024) == 77, 0.0, -0.0).astype(f32)",
+        ),
+        rules={"chlo.top_k": _top_k, "sort": _sort},
+        platform="gpu",
+        mended_in="0.12",
+    )
+]
