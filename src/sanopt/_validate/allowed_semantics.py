@@ -60,10 +60,22 @@ def reordered(op: ir.Operation, kernel: Engines, operands: list[Array], *, up: b
         if combiner and is_float(result.dtype):
             result_on = partial(_result_on, kernel, operands, at)
             scale = np.abs(result) if combiner == "multiply" else result_on(_term_size)
-            error = np.where(np.isfinite(scale), scale, 0).astype(float) * limits(result.dtype).eps
+            error = _last_place(scale)
             moved = (result.astype(float) + (error if up else -error)).astype(result.dtype)
             other = np.array(np.nan if up else 0, result.dtype)
             results[at] = np.where(_may_overflow(op, result_on, operands), other, moved)
+    return results
+
+
+def cancelled(op: ir.Operation, kernel: Engines, operands: list[Array]) -> list[Array]:
+    """A sum of three terms or more that lies within its rounding error of zero may be zero."""
+    results = kernel.reference(operands)
+    for at, result in enumerate(results):
+        if _combiner(op) == "add" and is_float(result.dtype):
+            result_on = partial(_result_on, kernel, operands, at)
+            has_order = result_on(lambda x: (x != 0).astype(x.dtype)) > 2
+            is_noise = np.abs(result) <= _last_place(result_on(_term_size))
+            results[at] = np.where(has_order & is_noise, np.zeros_like(result), result)
     return results
 
 
@@ -88,7 +100,8 @@ def other_integers(op: ir.Operation, kernel: Engines, operands: list[Array]) -> 
 
 
 def alternatives(*, on_xla: bool, on_gpu: bool) -> list[Semantics]:
-    found: list[Semantics] = [hardware, partial(reordered, up=True), partial(reordered, up=False)]
+    found: list[Semantics] = [hardware, cancelled]
+    found += [partial(reordered, up=True), partial(reordered, up=False)]
     if not on_xla:  # The reference takes these integers from XLA, so XLA always agrees with it.
         found.append(other_integers)
     if on_gpu:
@@ -128,6 +141,10 @@ def _result_on(
 ) -> Array:
     """One of the op's results, after `change` to each of its float operands."""
     return kernel.reference([change(x) if is_float(x.dtype) else x for x in operands])[position]
+
+
+def _last_place(size: Array) -> Array:
+    return np.asarray(np.where(np.isfinite(size), size, 0).astype(float) * limits(size.dtype).eps)
 
 
 def _term_size(x: Array) -> Array:

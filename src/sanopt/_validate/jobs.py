@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import lru_cache
+from textwrap import shorten
 
 import numpy as np
 from jaxlib.mlir import ir
@@ -15,6 +16,8 @@ from sanopt._validate.reference import Reference
 from sanopt._validate.subject import Variant
 from sanopt.passes.ir.diagnostics import SanoptError
 from sanopt.passes.ir.functions import entry_function, function_type
+
+_LONGEST_CAUSE = 300  # A compiler's error can hold the whole module.
 
 Types = tuple[tuple[tuple[int, ...], DType], ...]
 
@@ -36,7 +39,7 @@ def on_backend(variant: Variant, inputs: list[Array]) -> list[Array]:
         raise
     except Exception as error:
         kind = Unimplemented if isinstance(error, NotImplementedError) else SanoptError
-        cause = str(error).strip().partition("\n")[0]
+        cause = shorten(str(error), _LONGEST_CAUSE, placeholder=" ...")
         raise kind(f"it raised {type(error).__name__}: {cause}".removesuffix(": ")) from None
     if _types(arrays) != expected:
         raise SanoptError(f"it returned {_listed(_types(arrays))}, not {_listed(expected)}")

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from numbers import Real
 from typing import Any, cast
 
 from jaxlib.mlir import ir
@@ -40,9 +41,9 @@ class Compiler:
         cls, backend: "str | RunFunction" = XLA, platform: str = "cpu", timeout: float = TIMEOUT
     ) -> "Compiler":
         """Raises `SanoptError` if it is not to be had here."""
-        if not 0 < timeout <= _DAY:
+        if not (isinstance(timeout, Real) and 0 < timeout <= _DAY):
             raise SanoptError(
-                f"timeout must be above 0 and at most {_DAY} seconds, not {timeout:g}"
+                f"timeout must be above 0 and at most {_DAY} seconds, not {timeout!r}"
             )
         if (name := importable_name(backend)) == XLA:
             if platform != "cpu":

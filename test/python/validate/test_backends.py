@@ -28,6 +28,7 @@ def xla(module, inputs): return on_xla(module, inputs)
 def drops_nan(module, inputs): return [np.nan_to_num(each) for each in on_xla(module, inputs)]
 def broken(module, inputs): return FAULTS[int(inputs[0])]()
 def raises(module, inputs): raise KeyError("multiply")
+def rejects(): raise RuntimeError("Compilation failed:\\n  no such op\\n" + "%0 = op\\n" * 9999)
 def stacks(module, inputs): return [np.stack([each, each]) for each in on_xla(module, inputs)]
 def no_log(module, inputs):
     if "stablehlo.log" in module: raise NotImplementedError("log")
@@ -35,7 +36,7 @@ def no_log(module, inputs):
 
 FAULTS = [
     lambda: {}["multiply"], lambda: None, lambda: [np.zeros(3)], lambda: [[[1], [1, 2]]],
-    lambda: [lambda: 0], os.abort, lambda: time.sleep(100),
+    lambda: [lambda: 0], os.abort, lambda: time.sleep(100), rejects,
 ]
 """
 
@@ -75,6 +76,7 @@ FAILURES = [
     "it returned [object[]]",
     "it crashed (Abort",
     "time limit of 1 s",
+    "it raised RuntimeError: Compilation failed: no such op",
 ]
 
 
@@ -84,6 +86,7 @@ def test_a_broken_back_end_is_contained(reason):
     report = sanopt.validate(jnp.negative, fault, backend="my_compiler:broken", timeout=timeout)
     assert report.verdict == "could not check"
     assert reason in report.reason
+    assert len(report.reason) < 500
 
 
 @pytest.mark.parametrize(
@@ -92,6 +95,7 @@ def test_a_broken_back_end_is_contained(reason):
         ("gpu_hlo", "did you mean 'gpu-hlo'"),
         ("gone:run", "No module named"),
         ("aborts:run", "cannot load the back end 'aborts:run': it crashed"),
+        (None, "a name or a function, not None"),
         (lambda: 0, "top of"),
         (wraps(masked)(lambda: 0), "top of"),
         (json.JSONDecoder().decode, "top of"),

@@ -419,6 +419,20 @@ def test_the_order_of_a_sum_across_devices_is_open():
     assert sanopt.validate(psum, jax.ShapeDtypeStruct((256,), np.float32))
 
 
+def test_a_sum_that_cancels_in_another_order_is_open():
+    halves = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:2], "d"), jax.P("d"))
+    x = jax.device_put(np.float32([0, 1e8, -1e8, 1]), halves)
+    report = sanopt.validate(lambda x: 1 / x.sum(), x)
+    assert (report.verdict, report.open_elements) == ("holds", 1)
+
+
+@pytest.mark.parametrize("terms", [[1e8, -1e8 + 8, 0, 0], [1, 2, 3, 4]])
+def test_a_sum_that_no_order_cancels_is_not_excused(terms):
+    zeroes = replacing("negate", lambda b, x: b.elementwise("subtract", x, x))
+    report = sanopt.validate(lambda x: 1 / (-x).sum(), np.float32(terms), passes=zeroes)
+    assert (report.verdict, report.open_elements) == ("differs", 0)
+
+
 def test_arguments_keep_their_shardings():
     _, x = on_four_devices([2, nan, 5, 7])
     (found,) = sanopt.validate(jnp.max, x).differences
@@ -522,6 +536,7 @@ def test_json_is_strict():
     [
         ({"trials": 0}, "trials must be at least 1"),
         ({"timeout": nan}, "timeout must be above 0"),
+        ({"timeout": None}, "timeout must be above 0"),
         ({"platform": "quantum"}, "JAX finds no quantum device"),
         ({"passes": "nan-perserving"}, "did you mean 'nan-preserving'"),
     ],

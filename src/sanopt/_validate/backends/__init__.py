@@ -40,6 +40,8 @@ def importable_name(backend: "str | RunFunction") -> str:
         if ":" not in backend and backend not in built_in():
             raise SanoptError.unknown("back end", backend, [*built_in(), "package.module:function"])
         return backend
+    if not callable(backend):
+        raise SanoptError(f"a back end is a name or a function, not {backend!r}")
     module, name = getattr(backend, "__module__", ""), getattr(backend, "__qualname__", "")
     # A bound method or a wrapper has another function's name, so the worker would run that one.
     if module == "__main__" or getattr(sys.modules.get(module), name, None) is not backend:
