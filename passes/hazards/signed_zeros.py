@@ -42,8 +42,8 @@ def _added_zero(node: Node, analysis: Analyses) -> Iterator[Guard]:
             yield HideConstant(node, zero, KNOWN | PARTLY_KNOWN)
 
 
-def _may_keep_negative_zero(sum: Node, term: Node, analysis: Analyses) -> bool:
-    return analysis.zero_sign_matters(sum) and analysis.may_hold(term, FPClass.NEGATIVE_ZERO)
+def _may_keep_negative_zero(total: Node, term: Node, analysis: Analyses) -> bool:
+    return analysis.zero_sign_matters(total) and analysis.may_hold(term, FPClass.NEGATIVE_ZERO)
 
 
 def _extremum_of_zeros(node: Node, analysis: Analyses) -> Iterator[Guard]:
