@@ -68,9 +68,9 @@ def _top_k(op: ir.Operation, operands: Sequence[Array]) -> list[Any]:
     (x,), values = operands, ir.RankedTensorType(ir.TupleType(op.result.type).get_type(0))
     config = ir.DictAttr(op.attributes["backend_config"])
     is_total = "order" in config and text_of(config["order"]) == "TOTAL"
-    if is_float(x.dtype) and not is_total and np.isnan(x).any():
-        raise Unimplemented("where the library's top-k puts a NaN is not documented")
-    ranks = np.argsort(~_keys(x, zeros_tie=not is_total), kind="stable")
+    # No NaN is greater than a number, so without a total order assume the worst: it comes last.
+    ranked = x if is_total or not is_float(x.dtype) else np.fmax(widened(x), -np.inf)
+    ranks = np.argsort(~_keys(ranked, zeros_tie=not is_total), kind="stable")
     indices = ranks[..., : values.shape[-1]].astype(np.int32)
     return [(np.take_along_axis(x, indices, -1), indices, None)]
 

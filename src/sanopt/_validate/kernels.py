@@ -165,5 +165,7 @@ def _work(op: ir.Operation) -> float:
         return sizes[-1] * max(sizes[:-1])
     if has(op, Trait.CONTRACTS):
         return float(prod(sizes) ** 0.5)
+    if op.name == "stablehlo.sort":  # It runs the comparator some log2(n) times for each element.
+        sizes = [size * size.bit_length() for size in sizes]
     # Without arithmetic the next choice is XLA, which is slow to compile, so allow a larger op.
     return max(sizes, default=0) / (1 if has(op, _ARITHMETIC) else 8)

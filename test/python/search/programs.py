@@ -70,6 +70,7 @@ _sharded = partial(Space, settings={"sharded": 1})
 _ON_UNEVEN_SHARDS = sorted({*ACCUMULATIONS} - COLLECTIVES)
 _ODD_SHAPES = dict.fromkeys([(3,), (3, 5), (2, 2, 3), (1, 3, 2), (2, 2, 7)], 1)
 _MATRICES = dict.fromkeys([(16, 16), (2, 4, 16), (8, 128)], 1)
+_LONG_ROWS = {(1024,): 1, (2, 1024): 1, (8192,): 0.2}  # XLA:GPU has kernels of its own for these.
 SPACES = {  # The programs take turns among them.
     "pairs": Space([ALL, ALL]),
     "triples": Space([ALL, ALL, ALL]),
@@ -95,6 +96,7 @@ SPACES = {  # The programs take turns among them.
     "large-triples": _large(
         [ALGEBRA + _ODD, ["divide", "exponential", "reduce"], ["reduce", "subtract"]]
     ),
+    "large-sorts": Space([["chlo.top_k", "sort"], ALGEBRA], _LONG_ROWS),
     "library-before": _beside_sum([_FUSED, _FUSED, ["sum"]]),
     "library-constants": _beside_sum([_FUSED, ["splat"], FIELD, ["splat"], FIELD, ["sum"]]),
     "library-field": _beside_sum([FIELD, FIELD, ["sum"]]),
