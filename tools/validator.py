@@ -92,9 +92,10 @@ def _why_not_reduce(flags: Namespace) -> str | None:
         return "takes one FILE"
     if flags.reduce == "-":
         return "writes two files, so OUT cannot be stdout"
-    if not flags.reduce or Path(flags.reduce).is_dir() or not Path(flags.reduce).parent.is_dir():
-        return f"needs a file's name in a folder that exists, not '{flags.reduce}'"
+    folder, name = os.path.split(flags.reduce)
     written = {Path(each).resolve() for each in (flags.reduce, f"{flags.reduce}.npz")}
+    if not (name and Path(folder).is_dir()) or any(each.is_dir() for each in written):
+        return f"needs a file's name in a folder that exists, not '{flags.reduce}'"
     lost = [
         each for each in (*flags.files, flags.inputs) if each and Path(each).resolve() in written
     ]

@@ -74,7 +74,8 @@ def cancelled(op: ir.Operation, kernel: Engines, operands: list[Array]) -> list[
         if _combiner(op) == "add" and is_float(result.dtype):
             result_on = partial(_result_on, kernel, operands, at)
             has_order = result_on(lambda x: (x != 0).astype(x.dtype)) > 2
-            is_noise = np.abs(result) <= _last_place(result_on(_term_size))
+            # The terms of one sign make up half of the whole, and round to half a place.
+            is_noise = np.abs(result) <= _last_place(result_on(_term_size)) / 4
             results[at] = np.where(has_order & is_noise, np.zeros_like(result), result)
     return results
 

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from functools import lru_cache
-from textwrap import shorten
 
 import numpy as np
 from jaxlib.mlir import ir
@@ -39,7 +38,7 @@ def on_backend(variant: Variant, inputs: list[Array]) -> list[Array]:
         raise
     except Exception as error:
         kind = Unimplemented if isinstance(error, NotImplementedError) else SanoptError
-        cause = shorten(str(error), _LONGEST_CAUSE, placeholder=" ...")
+        cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
         raise kind(f"it raised {type(error).__name__}: {cause}".removesuffix(": ")) from None
     if _types(arrays) != expected:
         raise SanoptError(f"it returned {_listed(_types(arrays))}, not {_listed(expected)}")

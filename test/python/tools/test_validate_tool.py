@@ -93,7 +93,7 @@ def test_a_missing_gpu_is_an_error():
     [
         ("./masked.mlir", "would overwrite 'masked.mlir'"),
         ("args", "would overwrite 'args.npz'"),
-        *((each, "in a folder that exists") for each in ("", ".", "nowhere/small.mlir")),
+        *((each, "in a folder that exists") for each in ("", ".", "new/", "nowhere/small.mlir")),
     ],
 )
 def test_a_bad_place_for_the_reduced_module_is_refused_at_once(out, cause):

@@ -426,7 +426,7 @@ def test_a_sum_that_cancels_in_another_order_is_open():
     assert (report.verdict, report.open_elements) == ("holds", 1)
 
 
-@pytest.mark.parametrize("terms", [[1e8, -1e8 + 8, 0, 0], [1, 2, 3, 4]])
+@pytest.mark.parametrize("terms", [[1e8, -1e8 + 8, 0], [2**23, -(2**23), 1]])
 def test_a_sum_that_no_order_cancels_is_not_excused(terms):
     zeroes = replacing("negate", lambda b, x: b.elementwise("subtract", x, x))
     report = sanopt.validate(lambda x: 1 / (-x).sum(), np.float32(terms), passes=zeroes)
