@@ -15,12 +15,13 @@ from sanopt.passes.analysis.node import Node
 from sanopt.passes.analysis.visible import VisibleFacts
 from sanopt.passes.analysis.zero_sign import ZeroSignIsRead
 from sanopt.passes.ir.functions import Symbols, ancestors, partitions
-from sanopt.passes.ir.ops import names_of
+from sanopt.passes.ir.ops import Trait, kinds_with, names_of
 from sanopt.passes.ir.types import TypeInfo
 from sanopt.passes.targets import Target
 
 EXPORTED = "jax.uses_shape_polymorphism"  # JAX sets it on every export, to true or false.
 _REGIONS = names_of("while", "if", "case")
+_ACCUMULATIONS = {*kinds_with(Trait.CONTRACTS), "chlo.scan", "external", "reduce", "reduce_window"}
 
 
 class Analyses:
@@ -61,10 +62,8 @@ class Analyses:
 
     @cached_property
     def accumulates(self) -> bool:
-        """Whether there is a dot or a reduction, around which a library may grow a kernel."""
-        return any(
-            node.lowers_to[0] in ("dot_general", "reduce", "external") for node in self.nodes
-        )
+        """Whether there is a dot, a reduction or a scan, around which a kernel may grow."""
+        return any(node.kind in _ACCUMULATIONS for node in self.nodes)
 
     def devices_sharing(self, node: Node) -> int:
         """Among how many devices the partitioner may split `node`."""

@@ -79,16 +79,16 @@ class Node:
     def splat(self) -> float | None:
         """The one real number that it holds throughout, if the program spells that out."""
         if self._splat is ...:
-            source = self._source()
+            source = self.source
             # A function's argument is a splat if every caller passes the same one.
-            sources = (
-                [each._source() for each in source.inputs] if source.kind == "phi" else [source]
-            )
+            sources = [each.source for each in source.inputs] if source.kind == "phi" else [source]
             numbers = [each._number() for each in sources]
             self._splat = numbers[0] if len(set(map(repr, numbers))) == 1 else None
         return self._splat
 
-    def _source(self) -> "Node":
+    @property
+    def source(self) -> "Node":
+        """What it is a broadcast or a reshape of, also across a call with one caller."""
         node = self
         for _ in range(_LONGEST_ROUTE):
             if node.kind not in _KEEPS_SPLAT and (node.kind != "phi" or len(node.inputs) != 1):

@@ -13,7 +13,7 @@ _MOST_STEPS, _MOST_PAIRS = 12, 100
 _REVERSIBLE = kinds_with(Trait.RESHAPES | Trait.IDENTITY)
 _REVERSIBLE |= {"convert", "negate", "not", "guard", "phi"}
 _ENLARGING = ("broadcast_in_dim", "concatenate", "pad")
-_NEUTRAL = {"add": 0, "subtract": 0, "or": 0, "xor": 0, "multiply": 1, "divide": 1}
+_WITH_CONSTANT = ("add", "subtract", "and", "or", "xor", "multiply", "divide")
 _COMMUTATIVE = kinds_with(Trait.COMMUTATIVE)
 
 
@@ -68,8 +68,8 @@ def _simpler(node: Node) -> Sequence[Node]:
     kind, inputs = node.kind, node.inputs
     if kind in _REVERSIBLE and len(inputs) == 1:
         return inputs if inputs[0].type.size == node.type.size else ()
-    if kind in _NEUTRAL:
-        return [each for each, other in node.pairs if other.splat == _NEUTRAL[kind]]
+    if kind in _WITH_CONSTANT:  # It may be neutral, or cancel another, as in `i + 1 - 1`.
+        return [each for each, other in node.pairs if other.splat is not None]
     if kind in ("maximum", "minimum"):
         return [each for each, other in node.pairs if other is each or other.splat is not None]
     if kind == "select":

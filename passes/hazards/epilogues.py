@@ -41,7 +41,7 @@ HAZARDS = [
     Hazard(
         family="excess_precision",
         rewrite="narrow(dot(a, b)) + c -> narrow(dot(a, b) + c)",
-        effect="its overflow vanishes; likewise in any type with a factor, a second op or a conv",
+        effect="the dot's overflow vanishes; likewise under a factor, a second op or a conv",
         advice="ask for a wide result, with preferred_element_type",
         severity=Severity.MEDIUM,
         stage=Stage.GEMM,

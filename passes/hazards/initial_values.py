@@ -44,7 +44,7 @@ def _initial_value(node: Node, analysis: Analyses) -> Iterator[Guard]:
     if not node.combiner or not node.type.element[:1].isalpha() or starts_from_identity(node):
         return
     is_window = node.kind == "reduce_window"
-    if node.combiner in _IDEMPOTENT or (node.combiner in ("add", "multiply") and not _pads(node)):
+    if node.combiner in _IDEMPOTENT or (_has_identity(node) and not _pads(node)):
         yield Rewrite(node, partial(_combined_afterwards, node.combiner))
     elif all(extent == 1 for extent in node.reduced_extents):
         if is_window and node.type.shape:  # XLA makes the map itself.
@@ -53,6 +53,11 @@ def _initial_value(node: Node, analysis: Analyses) -> Iterator[Guard]:
             yield Rewrite(node, _as_map)
     elif node.may_have_one_term and node.value and not is_window:
         yield Rewrite(node, _combined_if_alone)
+
+
+def _has_identity(node: Node) -> bool:
+    has_zero = node.type.element != "f8E8M0FNU"
+    return node.combiner == "multiply" or (node.combiner == "add" and has_zero)
 
 
 def _pads(node: Node) -> bool:

@@ -7,7 +7,7 @@ from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.moves import has_unknown_targets
 from sanopt.passes.analysis.node import Node
 from sanopt.passes.guards.requests import Guard, HideProducer
-from sanopt.passes.hazard import Example, Hazard, Severity, hide, hide_beside, hide_operands
+from sanopt.passes.hazard import Example, Hazard, Severity, hide, hide_beside
 from sanopt.passes.xla import Stage
 
 
@@ -19,6 +19,13 @@ def _scaled_factors(node: Node, analysis: Analyses) -> Iterator[Guard]:
             implicit or analysis.facts[other] & (CONSTANT | SCALED | BROADCAST)
         ):
             yield HideProducer(operand, SCALED)
+
+
+def _quotients(node: Node, analysis: Analyses) -> Iterator[Guard]:
+    yield from hide(node.inputs, made_by("divide"), analysis)
+    if analysis.target.platform != "cpu":  # XLA:GPU's double buffering joins two trips of a loop.
+        states = (each.source for each in node.inputs if each.source.kind == "loop_carried")
+        yield from hide((each.inputs[1] for each in states), made_by("divide"), analysis)
 
 
 def _terms_of_product(node: Node, analysis: Analyses) -> Iterator[Guard]:
@@ -90,7 +97,7 @@ HAZARDS = [
             b="f32([1e-25] * 2)",
             c="f32([1e-25] * 2)",
         ),
-        rules={"divide": hide_operands(made_by("divide"))},
+        rules={"divide": _quotients},
         mended_in="0.12",
     ),
     Hazard(

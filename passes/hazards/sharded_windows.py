@@ -10,6 +10,7 @@ from sanopt.passes.guards.sharding import keep_whole
 from sanopt.passes.hazard import Example, Hazard, Severity
 from sanopt.passes.ir.attributes import conv_numbers, integer_list
 from sanopt.passes.ir.functions import body
+from sanopt.passes.ir.types import shape
 from sanopt.passes.xla import Stage
 
 
@@ -44,9 +45,9 @@ def _selection(node: Node, analysis: Analyses) -> Iterator[Guard]:
 
 def _window(node: Node, analysis: Analyses) -> Iterator[Guard]:
     """It can read past a shard with holes, and on GPU splits a window that spans its axis."""
-    lengths = zip(node.integers("window_dimensions"), node.inputs[0].type.shape, strict=False)
+    lengths = zip(node.inputs[0].type.shape, shape(node.op.results[0]), strict=True)
     axes = {axis for axis, each in enumerate(node.integers("base_dilations")) if each > 1}
-    axes |= {axis for axis, (window, extent) in enumerate(lengths) if window >= extent > 1}
+    axes |= {axis for axis, (before, after) in enumerate(lengths) if before > after == 1}
     return keep_whole(node, analysis, [axes] * len(node.op.results), results=axes)
 
 

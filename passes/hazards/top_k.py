@@ -27,7 +27,10 @@ def _may_be_misplaced(rows: Node, analysis: Analyses) -> bool:
 
 
 def _top_k(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    if _may_be_misplaced(node.inputs[0], analysis) and not is_marked(node, "on_keys"):
+    rows = node.inputs[0]
+    while rows.kind == "guard":
+        rows = rows.inputs[0]
+    if _may_be_misplaced(rows, analysis) and not is_marked(rows, "keys"):
         yield Rewrite(node, partial(_on_keys, analysis.zero_sign_matters(node)))
 
 
@@ -59,8 +62,10 @@ def _on_keys(has_sign: bool, builder: Builder, op: ir.Operation) -> list[Value]:
 
     sign, size = sign_and_size(op.operands[0])
     size = builder.elementwise("maximum", builder.elementwise("subtract", size, 1), 1)
-    top = builder.copy(op, joined(sign, builder.elementwise("minimum", size, infinity)))
-    sign, key = sign_and_size(mark(top, "on_keys"))
+    keys = joined(sign, builder.elementwise("minimum", size, infinity))
+    # The top-k itself has no mark, since JAX refuses any on one with a symbolic k.
+    top = builder.copy(op, mark(ir.OpResult(keys).owner.operation, "keys"))
+    sign, key = sign_and_size(top.results[0])
     size = builder.select(builder.compare("NE", key, 1), builder.elementwise("add", key, 1), 0)
     size = builder.select(builder.compare("NE", key, infinity), size, format.bits(math.nan))
     return [joined(sign, size), top.results[1]]

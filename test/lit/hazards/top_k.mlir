@@ -1,12 +1,12 @@
 // RUN: sanopt --pass 'nan-preserving{platform=gpu version=0.11.2}' %s | FileCheck %s
 // RUN: sanopt --pass 'nan-preserving{platform=gpu version=0.12.2}' %s | FileCheck %s --check-prefix=MENDED
 
-// MENDED-NOT: sanopt.on_keys
+// MENDED-NOT: sanopt.keys
 // MENDED-NOT: sanopt.walled
 
 // CHECK-LABEL: func.func @long_rows(
-// CHECK: %[[KEYS:.*]] = stablehlo.bitcast_convert %{{.*}} : (tensor<2x1024xi32>) -> tensor<2x1024xf32>
-// CHECK: chlo.top_k(%[[KEYS]], k = 2) {sanopt.on_keys = true}
+// CHECK: %[[KEYS:.*]] = stablehlo.bitcast_convert %{{.*}} {sanopt.keys = true} : (tensor<2x1024xi32>) -> tensor<2x1024xf32>
+// CHECK: chlo.top_k(%[[KEYS]], k = 2)
 func.func @long_rows(%x: tensor<2x1024xf32>) -> (tensor<2x2xf32>, tensor<2x2xi32>) {
   %values, %indices = chlo.top_k(%x, k = 2) : tensor<2x1024xf32> -> (tensor<2x2xf32>, tensor<2x2xi32>)
   return %values, %indices : tensor<2x2xf32>, tensor<2x2xi32>

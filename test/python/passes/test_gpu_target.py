@@ -137,6 +137,22 @@ def test_a_convert_to_fp8_inside_triton_does_not_saturate():
 
 
 @examined
+@pytest.mark.parametrize(
+    "accumulate",
+    [
+        lambda x: x.cumsum(1),
+        lambda x: x * jax.lax.reduce_window(x, 0.0, jax.lax.add, (1, x.shape[1]), (1, 1), "VALID"),
+    ],
+    ids=["scan", "window"],
+)
+def test_nor_does_one_beside_a_scan_or_a_window(accumulate):
+    compiled = h100.compile_function(
+        sanopt.jit(lambda x: accumulate(x).astype(jnp.float8_e4m3fn)), X
+    )
+    assert "constant(464)" in compiled.as_text()  # The least size that overflows.
+
+
+@examined
 def test_a_negation_inside_triton_keeps_the_sign_of_zero():
     def fn(x):
         return 1 / -(x * jax.lax.rsqrt((x * x).sum(1, keepdims=True) + 1))

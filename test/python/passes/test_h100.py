@@ -156,15 +156,30 @@ def test_an_f32_epilogue_is_not_regrouped(name):
     assert validate(fn, a, w, b[0], r) == ("holds", "differs")
 
 
-def test_two_counters_of_a_loop_do_not_cancel():
+@pytest.mark.parametrize("lead", [0, 1])
+def test_two_counters_of_a_loop_do_not_cancel(lead):
     def step(state):
         i, j, x = state
-        return i + 1, j + 1, 1 / (x + (i - j).astype(x.dtype))
+        return i + 1, j + 1, 1 / (x + (i + lead - j).astype(x.dtype))
 
     def count(x, n):
-        return lax.while_loop(lambda state: state[0] < n, step, (0, 0, x))[2]
+        return lax.while_loop(lambda state: state[0] < n, step, (0, lead, x))[2]
 
     assert validate(count, np.full(4, -0.0, "f"), 1)[0] == "holds"
+
+
+def test_trips_that_double_buffering_joins_are_not_regrouped():
+    def shrink(x, y):
+        return lax.fori_loop(0, 100, lambda _, state: state / y, x)
+
+    fn = jax.jit(shrink, compiler_options={"xla_gpu_enable_while_loop_double_buffering": True})
+    assert validate(fn, np.full(2, np.inf, "f"), np.full(2, 1e20, "f"))[0] == "holds"
+
+
+def test_a_top_k_of_a_long_row_keeps_a_nan():
+    x = np.where(np.arange(2048) == 5, np.nan, 1).astype("f")
+    stock = "holds" if jax.__version_info__ >= (0, 12) else "differs"
+    assert validate(lambda x: lax.top_k(x, 3)[0], x) == ("holds", stock)
 
 
 def test_a_one_hot_sum_keeps_its_zero_terms():

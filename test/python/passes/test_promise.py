@@ -156,6 +156,7 @@ KNOWN_ZEROS = {
     "pairs_of_one": lambda i: (lambda i: i[:, None] - i[None, :])(i[:1])[0],
     "reshaped_back": lambda i: (i.reshape(2, 2).reshape(4) != i).astype(i32),
     "times_one": lambda i: (i * 1 + 0) - i,
+    "offsets": lambda i: i + 1 - 1 - i,
     "piece": lambda i: jnp.concatenate([i, i + 1])[:4] - i,
     "top_of_one": lambda i: lax.top_k(i[:, None], 1)[1][:, 0],
 }
@@ -392,11 +393,32 @@ def test_the_keys_of_a_top_k_keep_its_order_and_its_values(dtype):
     x = every_bf16[~is_flushed].astype(dtype)
     top = partial(lax.top_k, k=len(x))
     guarded = sanopt.jit(top, passes="nan-preserving{platform=any}")
-    assert "sanopt.on_keys" in guarded.lower(x).as_text()
+    assert "sanopt.keys" in guarded.lower(x).as_text()
     (values, indices), (expected, _) = guarded(x), jax.jit(top)(x)
     for found in values, x[indices]:
         np.testing.assert_array_equal(f32(found), f32(expected))
         np.testing.assert_array_equal(np.signbit(found), np.signbit(expected))
+
+
+def test_a_top_k_with_a_symbolic_k_is_guarded_and_runs():
+    rows = jax.ShapeDtypeStruct((*export.symbolic_shape("k", constraints=["k <= 9"]), 2000), f32)
+    top = sanopt.jit(lambda x: lax.top_k(x, x.shape[0]))
+    exported = export.export(top, platforms=("cpu", "cuda"))(rows)
+    assert "sanopt.keys" in exported.mlir_module()
+    values, indices = exported.call(np.tile(np.arange(2000, dtype=f32), (2, 1)))
+    assert values.tolist() == indices.tolist() == [[1999, 1998]] * 2
+
+
+def test_a_cumulative_sum_stays_sharded():
+    x = sharded(np.ones((64, 8)))
+    assert sanopt.jit(partial(jnp.cumsum, axis=0))(x).sharding.is_equivalent_to(x.sharding, 2)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float8_e8m0fnu, jnp.float8_e4m3fnuz])
+def test_a_sum_has_its_initial_value_in_a_format_with_no_negative_zero(dtype):
+    pairs = sanopt.jit(lambda x, i: lax.reduce_window(x, i, lax.add, (2,), (1,), "VALID"))
+    assert f32(pairs(full(3, 2, dtype), array(4, dtype))).tolist() == [8, 8]
+    assert np.isnan(f32(pairs(full(3, 2, dtype), array(nan, dtype)))).all()
 
 
 def test_a_symbolic_window_is_audited_and_guarded_once():
