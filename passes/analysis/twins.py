@@ -13,13 +13,22 @@ _MOST_STEPS, _MOST_PAIRS = 12, 100
 _REVERSIBLE = kinds_with(Trait.RESHAPES | Trait.IDENTITY)
 _REVERSIBLE |= {"convert", "negate", "not", "guard", "phi"}
 _ENLARGING = ("broadcast_in_dim", "concatenate", "pad")
-_WITH_CONSTANT = ("add", "subtract", "and", "or", "xor", "multiply", "divide")
+_OFFSETS = ("add", "subtract", "xor")  # One constant may cancel another, as in `i + 1 - 1`.
+_NEUTRAL = {"and": (1, -1), "or": (0,), "multiply": (1, -1), "divide": (1, -1)}
 _COMMUTATIVE = kinds_with(Trait.COMMUTATIVE)
 
 
 def may_be_twins(one: Node, other: Node) -> bool:
     """Also true if it would take too long to tell."""
-    return _may_become_same(one, other, _DEPTH, count())
+    return not _are_apart(one, other) and _may_become_same(one, other, _DEPTH, count())
+
+
+def _are_apart(one: Node, other: Node) -> bool:
+    """As `i - 1` and `i - 2` are."""
+    if one.kind != other.kind or one.kind not in _OFFSETS or one.inputs[0] is not other.inputs[0]:
+        return False
+    offsets = {one.inputs[1].splat, other.inputs[1].splat}
+    return len(offsets - {None}) == 2
 
 
 def _may_become_same(one: Node, other: Node, depth: int, tried: Iterator[int]) -> bool:
@@ -68,8 +77,10 @@ def _simpler(node: Node) -> Sequence[Node]:
     kind, inputs = node.kind, node.inputs
     if kind in _REVERSIBLE and len(inputs) == 1:
         return inputs if inputs[0].type.size == node.type.size else ()
-    if kind in _WITH_CONSTANT:  # It may be neutral, or cancel another, as in `i + 1 - 1`.
+    if kind in _OFFSETS:
         return [each for each, other in node.pairs if other.splat is not None]
+    if kind in _NEUTRAL:
+        return [each for each, other in node.pairs if other.splat in _NEUTRAL[kind]]
     if kind in ("maximum", "minimum"):
         return [each for each, other in node.pairs if other is each or other.splat is not None]
     if kind == "select":
