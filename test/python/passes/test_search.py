@@ -175,3 +175,10 @@ def test_an_excuse_is_as_narrow_as_the_promise(term, actual, is_excused):
     actual = np.full(term.shape, actual, F32)
     assert unexcused(term, Reading(0), actual, 0).all(), "this is the likeliest result"
     assert unexcused(term, Reading(0), actual, 200).any() != is_excused
+
+
+def test_some_reading_leaves_every_nan_its_sign():
+    """A long sort depends on all of the signs at once, so chance alone would never find them."""
+    nans, rng = np.tile([np.nan, -np.nan], 50), np.random.default_rng(0)
+    signs = (np.signbit(Reading(0, rng).signed(nans)) for _ in range(40))
+    assert any((each == np.signbit(nans)).all() for each in signs)

@@ -102,6 +102,8 @@ class Reading:
 
     def signed(self, value):
         """`value`, for an op that can tell the sign of a NaN."""
+        if self.rng and self.rng.random() < 0.25:  # An argument's NaNs usually keep theirs.
+            return value
         # Arithmetic gives its own NaNs one sign, so often only a few have the other.
         share = self.rng.choice([0, 0.1, 0.5, 0.9, 1]) if self.rng else 0
         is_negative = share and self.rng.random(np.shape(value)) < share
