@@ -8,7 +8,6 @@ from sanopt.passes.analysis.fp_class import FPClass
 from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
 from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
-from sanopt.passes.guards.sharding import keep_whole
 from sanopt.passes.hazard import Example, Hazard, Severity
 from sanopt.passes.hazards.convolutions import feature_groups, group_count
 from sanopt.passes.ir.attributes import conv_numbers
@@ -18,24 +17,12 @@ from sanopt.passes.xla import Stage
 
 
 def _groups(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    yield from _sharded_features(node, analysis)
     if not any(analysis.may_hold(each, FPClass.NON_FINITE) for each in node.floats):
         return
     if group_count(node.op, "batch") > 1 and not is_marked(node, "checked"):
         yield Rewrite(node, _only_if_spoilt if analysis.devices > 1 else _as_feature_groups)
     elif group_count(node.op, "feature") > 1 and not _is_kept_apart(node):
         yield Rewrite(node, _classes_from_f32)
-
-
-def _sharded_features(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    """Older partitioners refuse feature groups whose features are sharded, or mix them up."""
-    if analysis.target.is_since("0.12") or group_count(node.op, "feature") == 1:
-        return
-    if analysis.target.is_examined or is_marked(node, "regrouped"):
-        numbers = conv_numbers(node.op)
-        operands = [[numbers.input_feature_dimension], [numbers.kernel_output_feature_dimension]]
-        results = [numbers.output_feature_dimension]
-        yield from keep_whole(node, analysis, operands, results=results, marker="whole_features")
 
 
 def _is_kept_apart(node: Node) -> bool:
@@ -68,7 +55,7 @@ def _as_feature_groups(builder: Builder, op: ir.Operation) -> list[Value]:
     image = builder.transpose(image, [1, 0, *range(2, len(order) + 1)])
     image = builder.reshape(image, [batch, builder.scaled(features, times=groups), *space])
     image = builder.transpose(image, [order.index(axis) for axis in range(len(order))])
-    return [mark(builder.copy(op, image, attributes=feature_groups(groups)), "regrouped")]
+    return [builder.copy(op, image, attributes=feature_groups(groups)).result]
 
 
 def _classes_from_f32(builder: Builder, op: ir.Operation) -> list[Value]:
@@ -102,7 +89,6 @@ HAZARDS = [
             k="ones((2, 1, 2))",
         ),
         rules=dict.fromkeys(["convolution", "dynamic_conv"], _groups),
-        on_integers=True,
         platform="cpu",
     )
 ]

@@ -86,7 +86,7 @@ HAZARDS = [
     Hazard(
         family="div_regroup",
         rewrite="(a / b) / c -> a / (b * c)",
-        effect="the product of the divisors overflows or underflows",
+        effect="the product of the divisors overflows or underflows; on GPU, also across a loop",
         advice="keep the divisors near 1, or work with logarithms",
         severity=Severity.MEDIUM,
         stage=Stage.SIMPLIFIER,

@@ -8,7 +8,7 @@ from sanopt.passes.analysis.node import Node
 from sanopt.passes.guards.requests import Guard
 from sanopt.passes.guards.sharding import keep_whole
 from sanopt.passes.hazard import Example, Hazard, Severity
-from sanopt.passes.ir.attributes import conv_numbers, integer_list
+from sanopt.passes.ir.attributes import conv_numbers, enum_case, integer_list
 from sanopt.passes.ir.functions import body
 from sanopt.passes.ir.types import shape
 from sanopt.passes.xla import Stage
@@ -44,11 +44,18 @@ def _selection(node: Node, analysis: Analyses) -> Iterator[Guard]:
 
 
 def _window(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    """It can read past a shard with holes, and on GPU splits a window that spans its axis."""
+    """It can read past a shard with holes, and on GPU splits an axis that it reduces to one."""
     lengths = zip(node.inputs[0].type.shape, shape(node.op.results[0]), strict=True)
     axes = {axis for axis, each in enumerate(node.integers("base_dilations")) if each > 1}
     axes |= {axis for axis, (before, after) in enumerate(lengths) if before > after == 1}
     return keep_whole(node, analysis, [axes] * len(node.op.results), results=axes)
+
+
+def _transform(fft: Node, analysis: Analyses) -> Iterator[Guard]:
+    """It shuffles the last axis by a one-hot matmul, and mistakes devices for shards."""
+    last = len(fft.type.shape) - 1
+    if last >= 2 and enum_case(fft.op.attributes["fft_type"]) == "FFT":  # It splits no other.
+        yield from keep_whole(fft, analysis, [[last]], results=[last])
 
 
 def _long_body(node: Node, analysis: Analyses) -> Iterator[Guard]:
@@ -63,7 +70,7 @@ HAZARDS = [
     Hazard(
         family="conv_padding",
         rewrite="conv(x, k) -> conv(x, pad(k, 0)), in shards of one size",
-        effect="a NaN spreads or is lost; likewise in a pooling gradient or a custom reduction",
+        effect="a NaN spreads or is lost; likewise in a pooling gradient, FFT or custom reduction",
         advice="shard the batch or the features, and not the axes that a window slides along",
         severity=Severity.MEDIUM,
         stage=Stage.COLLECTIVES,
@@ -78,6 +85,7 @@ HAZARDS = [
             "convolution": _convolution,
             "select_and_scatter": _selection,
             "reduce_window": _window,
+            "fft": _transform,
             "reduce": _long_body,
         },
     )

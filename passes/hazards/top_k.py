@@ -1,7 +1,7 @@
-"""XLA:GPU's top-k kernel compares with `>`, where the op asks for the total order."""
+"""XLA:GPU's top-k, as a kernel or in shards, departs from the total order that the op asks for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from jaxlib.mlir import ir
@@ -11,35 +11,48 @@ from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
 from sanopt.passes.guards.patterns import with_a_wall_after
 from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
-from sanopt.passes.hazard import Example, Hazard, Severity
+from sanopt.passes.hazard import Example, Hazard, Rule, Severity
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.floats import format_named
 from sanopt.passes.ir.types import Value, element
 from sanopt.passes.xla import TOP_K_KERNEL_FLOATS, TOP_K_KERNEL_MIN_ROW, Stage
 
-
-def _may_be_misplaced(rows: Node, analysis: Analyses) -> bool:
-    return (
-        rows.type.element in TOP_K_KERNEL_FLOATS
-        and rows.type.shape[-1] >= TOP_K_KERNEL_MIN_ROW
-        and analysis.may_hold(rows, FPClass.NAN | FPClass.NEGATIVE_ZERO)
-    )
+_OUT_OF_ORDER = FPClass.NAN | FPClass.NEGATIVE_ZERO
 
 
-def _top_k(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    rows = node.inputs[0]
-    while rows.kind == "guard":
-        rows = rows.inputs[0]
-    if _may_be_misplaced(rows, analysis) and not is_marked(rows, "keys"):
-        yield Rewrite(node, partial(_on_keys, analysis.zero_sign_matters(node)))
+def _in_kernel(rows: Node, analysis: Analyses) -> bool:
+    is_long = rows.type.shape[-1] >= TOP_K_KERNEL_MIN_ROW
+    return is_long and analysis.may_hold(rows, _OUT_OF_ORDER)
 
 
-def _sort(node: Node, analysis: Analyses) -> Iterator[Guard]:
-    """XLA makes a top-k of a sort by one comparison, and a slice."""
-    test = node.combined[0]
-    is_plain = test.kind == "compare" and all(each.kind == "element" for each in test.inputs)
-    if is_plain and _may_be_misplaced(node.inputs[0], analysis) and not is_marked(node, "walled"):
-        yield Rewrite(node, with_a_wall_after)
+def _in_shards(rows: Node, analysis: Analyses) -> bool:
+    if not analysis.may_be_partitioned:
+        return False
+    if not analysis.target.is_since("0.12"):  # The sort that merges the shards compares with `>`.
+        return analysis.may_hold(rows, _OUT_OF_ORDER)
+    is_padded = rows.type.element == "bf16" and rows.type.shape[-1] % analysis.devices != 0
+    return is_padded and analysis.may_hold(rows, FPClass.NAN)
+
+
+def _rules(may_be_misplaced: Callable[[Node, Analyses], bool]) -> dict[str, Rule]:
+    def is_at_risk(rows: Node, analysis: Analyses) -> bool:
+        return rows.type.element in TOP_K_KERNEL_FLOATS and may_be_misplaced(rows, analysis)
+
+    def top_k(node: Node, analysis: Analyses) -> Iterator[Guard]:
+        rows = node.inputs[0]
+        while rows.kind == "guard":
+            rows = rows.inputs[0]
+        if is_at_risk(rows, analysis) and not is_marked(rows, "keys"):
+            yield Rewrite(node, partial(_on_keys, analysis.zero_sign_matters(node)))
+
+    def sort(node: Node, analysis: Analyses) -> Iterator[Guard]:
+        """XLA makes a top-k of a sort by one comparison, and a slice."""
+        test = node.combined[0]
+        is_plain = test.kind == "compare" and all(each.kind == "element" for each in test.inputs)
+        if is_plain and is_at_risk(node.inputs[0], analysis) and not is_marked(node, "walled"):
+            yield Rewrite(node, with_a_wall_after)
+
+    return {"chlo.top_k": top_k, "sort": sort}
 
 
 def _on_keys(has_sign: bool, builder: Builder, op: ir.Operation) -> list[Value]:
@@ -84,8 +97,24 @@ HAZARDS = [
             gives="inf",
             x="where(arange(1024) == 77, 0.0, -0.0).astype(f32)",
         ),
-        rules={"chlo.top_k": _top_k, "sort": _sort},
+        rules=_rules(_in_kernel),
         platform="gpu",
         mended_in="0.12",
-    )
+    ),
+    Hazard(
+        family="minmax",
+        rewrite="top_k(x) -> the top of each shard's top, padded with -Inf",
+        effect="along a sharded axis, a NaN is lost, or the padding outranks it",
+        advice="shard the batch, and not the axis that is ranked",
+        severity=Severity.MEDIUM,
+        stage=Stage.COLLECTIVES,
+        example=Example(
+            "jnp.stack([lax.top_k(split_over_two_devices(v).T[:, :13], 1)[0] for v in (x, y)])",
+            gives="nan",
+            x="f32([[1]] * 9 + [[nan]] + [[1]] * 6)",
+            y="bf16([[-nan]] * 16)",
+        ),
+        rules=_rules(_in_shards),
+        platform="gpu",
+    ),
 ]

@@ -81,7 +81,7 @@ HAZARDS = [
     Hazard(
         family="fp8_saturation",
         rewrite="fp8(x) -> Triton's convert, which saturates",
-        effect="beside a matmul or a row's sum, an overflow gives the largest number",
+        effect="beside a matmul, a row's sum or a scan, an overflow gives the largest number",
         advice="clip to the format's range yourself, if you want saturation",
         severity=Severity.HIGH,
         stage=Stage.CODEGEN,
@@ -112,7 +112,7 @@ HAZARDS = [
     Hazard(
         family="zero_to_inf",
         rewrite="-x -> Triton's 0 - x",
-        effect="beside a matmul or a row's sum, 0.0 keeps its sign",
+        effect="beside a matmul, a row's sum or a scan, 0.0 keeps its sign",
         advice=AVOID_ZERO_DIVISORS,
         severity=Severity.LOW,
         stage=Stage.CODEGEN,

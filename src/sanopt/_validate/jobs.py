@@ -38,7 +38,8 @@ def on_backend(variant: Variant, inputs: list[Array]) -> list[Array]:
         raise
     except Exception as error:
         kind = Unimplemented if isinstance(error, NotImplementedError) else SanoptError
-        cause = " ".join(str(error).split())[:_LONGEST_CAUSE]
+        cause = " ".join(str(error).split())
+        cause = cause[:_LONGEST_CAUSE] + " ..." * (len(cause) > _LONGEST_CAUSE)
         raise kind(f"it raised {type(error).__name__}: {cause}".removesuffix(": ")) from None
     if _types(arrays) != expected:
         raise SanoptError(f"it returned {_listed(_types(arrays))}, not {_listed(expected)}")

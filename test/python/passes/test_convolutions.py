@@ -102,3 +102,37 @@ def test_feature_groups_on_sharded_features(dtype):
     x, k = np.arange(4, dtype=dtype).reshape(1, 4, 1), np.arange(16, dtype=dtype).reshape(8, 2, 1)
     fn = convolution({"feature_group_count": 2})
     np.testing.assert_array_equal(sanopt.jit(fn)(jax.device_put(x, features), k), fn(x, k))
+
+
+def on_four_devices(x, *axes):
+    mesh = jax.sharding.Mesh(np.reshape(jax.devices("cpu"), (2, 2)), ("a", "b"))
+    place = lax.with_sharding_constraint if isinstance(x, jax.core.Tracer) else jax.device_put
+    return place(x, jax.NamedSharding(mesh, jax.P(*axes)))
+
+
+def test_feature_groups_of_a_sharded_kernel_are_summed_once():
+    def fn(x, k):
+        return on_four_devices(convolution({"feature_group_count": 2})(x, k), None, "a", "b")
+
+    x, k = np.ones((1, 4, 4), "f"), np.full((2, 2, 1), 1e38, "f")
+    result = sanopt.jit(fn)(on_four_devices(x, None, "a"), on_four_devices(k, None, "a"))
+    np.testing.assert_array_equal(result, np.float32(2e38))
+
+
+def test_fewer_batch_groups_than_devices():
+    convolve = convolution({"batch_group_count": 2, "padding": [(0, 2)]})
+
+    def fn(x, k):
+        return on_four_devices(convolve(on_four_devices(x, None, None, "b"), k), "b")
+
+    x, k = np.ones((4, 1, 9), "f"), np.ones((4, 1, 3), "f")
+    result = sanopt.jit(fn)(x, on_four_devices(k, ("a", "b")))
+    np.testing.assert_array_equal(result, by_the_spec(convolve, x, k))
+
+
+@pytest.mark.parametrize("axes", [("a", "b"), ("b", "a")], ids="".join)
+@pytest.mark.parametrize("first", [0, np.inf])
+def test_an_fft_along_a_sharded_axis(first, axes):
+    x = np.complex64([[[first, 1, *[0] * 14]]])
+    result = sanopt.jit(lambda x: jnp.fft.fft(x).real)(on_four_devices(x, None, None, axes))
+    np.testing.assert_allclose(result, np.fft.fft(x).real, atol=1e-6)

@@ -145,7 +145,7 @@ def test_a_convert_to_fp8_inside_triton_does_not_saturate():
     ],
     ids=["scan", "window"],
 )
-def test_nor_does_one_beside_a_scan_or_a_window(accumulate):
+def test_a_convert_to_fp8_beside_a_scan_or_a_window_does_not_saturate(accumulate):
     compiled = h100.compile_function(
         sanopt.jit(lambda x: accumulate(x).astype(jnp.float8_e4m3fn)), X
     )

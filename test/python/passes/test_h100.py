@@ -282,3 +282,11 @@ def test_an_f32_matmul_too_long_for_one_tile_keeps_its_bias_epilogue():
     a, guarded = np.ones((64, 4096), np.float32), sanopt.jit(lambda a, b, bias: a @ b + bias)
     compiled = h100.compile_function(guarded, a, a.T, a[:, 0], xla_gpu_enable_triton_gemm=False)
     assert '"epilogue":"BIAS"' in compiled.as_text()
+
+
+@pytest.mark.parametrize("x", [np.where(np.arange(16) == 9, np.nan, 1), [-0.0] * 15 + [0.0]])
+def test_a_top_k_along_a_sharded_axis_keeps_the_total_order(x):
+    along = jax.NamedSharding(jax.sharding.Mesh(jax.devices("cpu")[:2], "d"), jax.P(None, "d"))
+    stock = "holds" if jax.__version_info__ >= (0, 12) else "differs"
+    rows = jax.device_put(np.float32([x]), along)
+    assert validate(lambda x: 1 / lax.top_k(x, 1)[0], rows) == ("holds", stock)

@@ -157,6 +157,9 @@ KNOWN_ZEROS = {
     "reshaped_back": lambda i: (i.reshape(2, 2).reshape(4) != i).astype(i32),
     "times_one": lambda i: (i * 1 + 0) - i,
     "offsets": lambda i: i + 1 - 1 - i,
+    "tables": lambda i: i + TABLE.astype(i32) - TABLE.astype(i32) - i,
+    "after_many_offsets": lambda i: (lambda t: t * 1 + 0 - t)(sum([1] * 60, i)),
+    "computed_twice": lambda i: (lambda f: f(i) - f(i))(lambda i: abs(abs(i * i >> 1) * i) * i),
     "piece": lambda i: jnp.concatenate([i, i + 1])[:4] - i,
     "top_of_one": lambda i: lax.top_k(i[:, None], 1)[1][:, 0],
 }
