@@ -22,7 +22,9 @@ def _groups(node: Node, analysis: Analyses) -> Iterator[Guard]:
     if group_count(node.op, "batch") > 1 and not is_marked(node, "checked"):
         yield Rewrite(node, _only_if_spoilt if analysis.devices > 1 else _as_feature_groups)
     elif group_count(node.op, "feature") > 1 and not _is_kept_apart(node):
-        yield Rewrite(node, _classes_from_f32)
+        types = [each.type for each in (node, *node.floats)]
+        fits = all(each.float_width <= 32 and not each.is_complex for each in types)
+        yield Rewrite(node, _in_f32 if fits else _classes_from_f32)
 
 
 def _is_kept_apart(node: Node) -> bool:
@@ -56,6 +58,14 @@ def _as_feature_groups(builder: Builder, op: ir.Operation) -> list[Value]:
     image = builder.reshape(image, [batch, builder.scaled(features, times=groups), *space])
     image = builder.transpose(image, [order.index(axis) for axis in range(len(order))])
     return [builder.copy(op, image, attributes=feature_groups(groups)).result]
+
+
+def _in_f32(builder: Builder, op: ir.Operation) -> list[Value]:
+    """XLA:CPU computes a narrow convolution so anyway, but only after it has merged the groups."""
+    f32 = ir.F32Type.get()
+    operands = (builder.convert(each, f32) for each in op.operands[:2])
+    wide = builder.copy(op, *operands, result=with_element(op.result, f32))
+    return [builder.convert(wide.result, element(op.result))]
 
 
 def _classes_from_f32(builder: Builder, op: ir.Operation) -> list[Value]:

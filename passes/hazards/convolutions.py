@@ -37,7 +37,7 @@ def _padding(node: Node, analysis: Analyses) -> Iterator[Guard]:
     at_risk = _may_skip_zeros(node, analysis) and analysis.may_hold(
         node.inputs[1], FPClass.NON_FINITE
     )
-    if at_risk and not is_marked(node, "padding_counted"):
+    if at_risk and not (is_marked(node, "padding_counted") or is_marked(node, "finite_operands")):
         yield Rewrite(node, _nan_where_skipped)
 
 
