@@ -282,7 +282,7 @@ HAZARDS = [
     _litert(
         family="library_math",
         rewrite="exp(NaN) -> 0",
-        effect="a NaN vanishes in an exp that is no part of a softmax",
+        effect="before runtime 2.5, a NaN vanishes in an exp that is no part of a softmax",
         advice=_TEST_BY_NAME,
         severity=Severity.HIGH,
         stage=Stage.KERNEL,

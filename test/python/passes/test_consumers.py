@@ -1,6 +1,6 @@
 """The targets `iree`, `litert` and `coreml`, on those compilers. Each skips without its extra."""
 
-from importlib import import_module
+from importlib import import_module, metadata
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,13 @@ def need(name):
 def backend(name):
     need(name)
     return import_module(f"sanopt._validate.backends.{name}")
+
+
+def is_mended(case):
+    """The guard stays, since a converted model may meet any runtime."""
+    if case not in ("exp(NaN) -> 0", "first axis", "beside its log"):
+        return False
+    return tuple(map(int, metadata.version("ai-edge-litert").split(".")[:2])) >= (2, 5)
 
 
 def lower(fn, inputs, x64=False):
@@ -71,7 +78,7 @@ def test_the_shared_rewrites_are_hazards():
 def test_a_consumers_own_hazard_is_real_and_is_guarded_or_reported(hazard):
     run, example = backend(hazard.platform).run, hazard.example
     text = lower(function(example), inputs := arguments(example))
-    assert not is_right(example, run(text, inputs)[0])
+    assert is_right(example, run(text, inputs)[0]) == is_mended(hazard.rewrite)
     if hazard.family == "wrong_alone":
         with pytest.warns(UserWarning, match="stays at risk"):
             guarded(text, hazard.platform)
@@ -151,7 +158,7 @@ def test_litert_is_wrong_unguarded_and_right_guarded(name):
     fn, run, x = (LIKE_SOFTMAX | WITH_INFINITY)[name], backend("litert").run, X.copy()
     x[0, 1], x[1, 2] = np.nan, 100
     text, expected = lower(fn, [x]), classes(np.asarray(sanopt.jit(fn)(x)))
-    assert not np.array_equal(classes(run(text, [x])[0]), expected)
+    assert np.array_equal(classes(run(text, [x])[0]), expected) == is_mended(name)
     np.testing.assert_array_equal(classes(run(guarded(text, "litert"), [x])[0]), expected)
 
 
