@@ -34,13 +34,14 @@ CONSUMERS = {
         ),
         is_guarded_by_default=True,
     ),
-    # Examined: litert-converter 0.5, and ai-edge-litert 2.4 with XNNPACK on x86-64.
+    # Examined: litert-converter 0.5, and ai-edge-litert 2.4 and 2.5 with XNNPACK on x86-64.
     "litert": Consumer(
         "LiteRT",
         shares=(
             "x + 0 -> x",
             "a / c -> a * (1 / c)",
             "a / sqrt(b) -> a * rsqrt(b)",  # As L2_NORMALIZATION, which adds an epsilon.
+            "dot(a, b) by a narrow algorithm -> dot(a, b)",
         ),
         floats=("f32",),  # It has no compare or select for f16, and no arithmetic for the rest.
         lacks=("bitcast_convert", "map", "optimization_barrier"),

@@ -17,9 +17,11 @@ def can_place(guard: Guard, consumer: Consumer | None) -> bool:
         return False
     node = guard.node if isinstance(guard, Rewrite) else guard.operand
     # The converters know a reduction or a sort by its body, and refuse one that is changed.
-    if node.is_in_combiner or not _takes(consumer, [each.type for each in (node, *node.inputs)]):
+    if node.is_in_combiner:
         return False
-    return not isinstance(guard, Rewrite) or _takes_rewrite(consumer, guard)
+    if isinstance(guard, Rewrite):
+        return _takes(consumer, [node.type]) and _takes_rewrite(consumer, guard)
+    return _takes(consumer, [each.type for each in (node, *node.inputs)])
 
 
 def _takes_rewrite(consumer: Consumer, rewrite: Rewrite) -> bool:
@@ -27,8 +29,8 @@ def _takes_rewrite(consumer: Consumer, rewrite: Rewrite) -> bool:
     scratch = outline_op(rewrite.node.op, {})
     *_, copy, _ = body(entry_function(scratch)).operations
     rewrite.emit(Builder.before(copy), copy.operation)
-    ops = nested_ops(scratch.operation)
-    types = [TypeInfo.of(result.type) for op in ops for result in op.results]
+    ops = [op for op in nested_ops(scratch.operation) if op != copy.operation]
+    types = [TypeInfo.of(value.type) for op in ops for value in (*op.operands, *op.results)]
     return _takes(consumer, types) and not any(kind_of(op.name) in consumer.lacks for op in ops)
 
 

@@ -74,7 +74,8 @@ def _computed_infinity(
     builder: Builder, op: ir.Operation, number: float, spared: set[ir.Operation]
 ) -> list[Value]:
     """inf -> 1 / 0"""
-    original = builder.copy(op).result
+    # Not a copy of `op`, which may convert an f64, a type that no guard may use here.
+    original = builder.like(op.result, format_named("f32").literal(number))
     for use in list(op.result.uses):
         user = use.owner.operation
         if kind_of(user.name) in _STARTED or user in spared:

@@ -162,6 +162,17 @@ def test_litert_is_wrong_unguarded_and_right_guarded(name):
     np.testing.assert_array_equal(classes(run(guarded(text, "litert"), [x])[0]), expected)
 
 
+def test_litert_keeps_an_infinity_that_is_written_in_f64():
+    text = lower(lambda x: jnp.where(x > 9, x, -np.inf), [X], x64=True)
+    assert np.isneginf(backend("litert").run(guarded(text, "litert"), [X])[0]).all()
+
+
+def test_a_dots_narrow_algorithm_is_reported_for_litert():
+    text = lower(lambda x: jnp.dot(x, x.T, precision="BF16_BF16_F32"), [X])
+    with pytest.warns(UserWarning, match="stays at risk of dot.* by a narrow algorithm"):
+        guarded(text, "litert")
+
+
 def test_the_largest_float_is_finite_on_litert_after_lower_isnan():
     x = np.float32([np.finfo("f").max, -np.finfo("f").max, np.inf, np.nan])
     text = sanopt.run_passes(lower(jnp.isfinite, [x]), "lower-isnan")
