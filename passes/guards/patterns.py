@@ -152,6 +152,22 @@ class AddZeroToBits(Pattern):
         return self.labelled(builder.bitcast(same, element(value)))
 
 
+class ShiftBitsByZero(AddZeroToBits):
+    """v -> float(narrow(widen(bits(v)) >> 0))
+
+    For a computed f16. Given an add of 16 bits, LLVM may pick vectors of 16 and then abort on a
+    broadcast. It would narrow a wide add, but cannot narrow a shift.
+    """
+
+    label, route = "shift_by_zero", (0, 0, 0, 0, 0)
+
+    def emit(self, builder: Builder, value: Value, shared: Shared) -> Value:
+        wide = builder.convert(builder.bitcast(value, unsigned(16)), unsigned(32))
+        zero = shared.zeros.like(builder.point.block, wide)
+        same = builder.convert(builder.elementwise("shift_right_logical", wide, zero), unsigned(16))
+        return self.labelled(builder.bitcast(same, element(value)))
+
+
 class NeverFlipBits(AddZeroToBits):
     """v -> float(select(iota == -1, ~bits(v), bits(v)))
 
@@ -256,6 +272,7 @@ def unfolded_zero(builder: Builder) -> Value:
 BITS_FENCE, NEVER_NEGATE_BY_ANGLE = BitsFence(), NeverNegateByAngle()
 FENCE, OPTIONAL_FENCE, NEVER_NEGATE = Fence(), OptionalFence(), NeverNegate()
 ADD_ZERO_TO_BITS, NEVER_FLIP_BITS, ROUND_TO_BF16 = AddZeroToBits(), NeverFlipBits(), RoundToBf16()
+SHIFT_BITS_BY_ZERO = ShiftBitsByZero()
 SUBTRACT_ZERO, SUBTRACT_OWN_ZERO = SubtractZero(shares_zero=True), SubtractZero(shares_zero=False)
 _BY_LABEL = {
     each.label: each
@@ -266,6 +283,7 @@ _BY_LABEL = {
         ROUND_TO_BF16,
         SUBTRACT_ZERO,
         ADD_ZERO_TO_BITS,
+        SHIFT_BITS_BY_ZERO,
     )
 }
 _LAST_OPS = frozenset({"atan2", "bitcast_convert", "reduce_precision", "select", "subtract"})

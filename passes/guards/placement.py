@@ -127,6 +127,8 @@ class _Placer:
             return self._fence(type)
         if by_rounding and type.element == "bf16":
             return patterns.ROUND_TO_BF16
+        if type.element == "f16":
+            return patterns.SHIFT_BITS_BY_ZERO
         if not self._is_flushed(node):
             return patterns.ADD_ZERO_TO_BITS
         if not ynnpack.may_take(node):

@@ -71,11 +71,23 @@ def test_a_guard_returns_every_bit_pattern(name, pattern, platform):
 
 
 @pytest.mark.parametrize(
-    ("name", "pattern"), [("f4E2M1FN", patterns.FENCE), ("f8E4M3FN", patterns.NEVER_FLIP_BITS)]
+    ("name", "pattern"),
+    [
+        ("f4E2M1FN", patterns.FENCE),
+        ("f8E4M3FN", patterns.NEVER_FLIP_BITS),
+        ("f16", patterns.SHIFT_BITS_BY_ZERO),
+    ],
 )
-def test_the_narrowest_formats_keep_their_bits(name, pattern, platform):
+def test_the_narrow_formats_keep_their_bits(name, pattern, platform):
     values = bit_patterns(name)
     assert through(pattern, values, platform).tobytes() == values.tobytes()
+
+
+def test_a_guarded_f16_product_of_four_rows_compiles():
+    """With an add of 16 bits for its guard, LLVM aborts on a CPU that has AVX-512."""
+    scales, x = np.float16([1, 2, 3, inf]), np.zeros((4, 6), np.float16)
+    is_nan = sanopt.jit(lambda s, x: jnp.isnan((s[:, None] * x).astype(np.float32)))(scales, x)
+    assert is_nan.sum(1).tolist() == [0, 0, 0, 6]
 
 
 def test_rounding_returns_every_bf16():
