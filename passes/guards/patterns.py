@@ -152,14 +152,14 @@ class AddZeroToBits(Pattern):
         return self.labelled(builder.bitcast(same, element(value)))
 
 
-class ShiftBitsByZero(AddZeroToBits):
+class ShiftBitsByZero(Pattern):
     """v -> float(narrow(widen(bits(v)) >> 0))
 
     For a computed f16. Given an add of 16 bits, LLVM may pick vectors of 16 and then abort on a
     broadcast. It would narrow a wide add, but cannot narrow a shift.
     """
 
-    label, route = "shift_by_zero", (0, 0, 0, 0, 0)
+    hides, label, route = AddZeroToBits.hides, "shift_by_zero", (0, 0, 0, 0, 0)
 
     def emit(self, builder: Builder, value: Value, shared: Shared) -> Value:
         wide = builder.convert(builder.bitcast(value, unsigned(16)), unsigned(32))
