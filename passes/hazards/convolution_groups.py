@@ -9,7 +9,7 @@ from sanopt.passes.analysis.module import Analyses
 from sanopt.passes.analysis.node import Node
 from sanopt.passes.guards.requests import Guard, Rewrite, is_marked, mark
 from sanopt.passes.hazard import Example, Hazard, Severity
-from sanopt.passes.hazards.convolutions import feature_groups, group_count
+from sanopt.passes.hazards.convolutions import convolved_in, feature_groups, group_count
 from sanopt.passes.ir.attributes import conv_numbers
 from sanopt.passes.ir.builder import Builder
 from sanopt.passes.ir.types import Value, element, with_element
@@ -62,10 +62,7 @@ def _as_feature_groups(builder: Builder, op: ir.Operation) -> list[Value]:
 
 def _in_f32(builder: Builder, op: ir.Operation) -> list[Value]:
     """XLA:CPU computes a narrow convolution so anyway, but only after it has merged the groups."""
-    f32 = ir.F32Type.get()
-    operands = (builder.convert(each, f32) for each in op.operands[:2])
-    wide = builder.copy(op, *operands, result=with_element(op.result, f32))
-    return [builder.convert(wide.result, element(op.result))]
+    return convolved_in(ir.F32Type.get(), builder, op)
 
 
 def _classes_from_f32(builder: Builder, op: ir.Operation) -> list[Value]:

@@ -14,7 +14,7 @@ from sanopt.passes.hazard import Example, Hazard, Severity
 from sanopt.passes.ir.attributes import conv_numbers, i64_attribute
 from sanopt.passes.ir.builder import Builder, Extent
 from sanopt.passes.ir.floats import format_named
-from sanopt.passes.ir.types import Value, element, tensor_type
+from sanopt.passes.ir.types import Value, element, tensor_type, with_element
 from sanopt.passes.xla import (
     CONV_LIBRARY_FLOATS,
     CONV_LIBRARY_MAX_SPATIAL_RANK,
@@ -42,8 +42,14 @@ def _padding(node: Node, analysis: Analyses) -> Iterator[Guard]:
 
 
 def _widened_first(builder: Builder, op: ir.Operation) -> list[Value]:
-    operands = (builder.convert(each, element(op.result)) for each in op.operands[:2])
-    return [builder.copy(op, *operands).result]
+    return convolved_in(element(op.result), builder, op)
+
+
+def convolved_in(kind: ir.Type, builder: Builder, op: ir.Operation) -> list[Value]:
+    """conv(x, k) -> convert(conv(convert(x), convert(k))), which computes in `kind`"""
+    operands = (builder.convert(each, kind) for each in op.operands[:2])
+    wide = builder.copy(op, *operands, result=with_element(op.result, kind))
+    return [builder.convert(wide.result, element(op.result))]
 
 
 def _may_skip_zeros(node: Node, analysis: Analyses) -> bool:
